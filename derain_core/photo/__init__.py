@@ -1,0 +1,1 @@
+"""Photos: a rain estimator, refined by CLIP-energy-guided diffusion (UPID-EDM)."""

@@ -1,0 +1,1 @@
+"""Clips: SE(2) alignment and a Lie-group-biased transformer (DeLiVR)."""
