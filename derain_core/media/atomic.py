@@ -1,0 +1,65 @@
+"""Outputs that appear whole or not at all, and never in place of an input."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from derain_core.media.faults import FileError, blame
+
+
+def is_taken(path: Path) -> bool:
+    """Whether a result lies at `path`. A folder with only hidden files, such as an abandoned draft, is free."""
+    return any(not entry.name.startswith(".") for entry in path.iterdir()) if path.is_dir() else path.exists()
+
+
+def check_output(path: Path, overwrite: bool = False, source: Path | None = None, folder: bool = False) -> None:
+    """Refuses an output that could not or must not be written, so that no work is spent on it."""
+    with blame(path, "cannot be written"):
+        if path.exists():
+            if source is not None and path.samefile(source):
+                raise FileError(path, "is the input, which is never overwritten")
+            if not (path.is_dir() if folder else path.is_file()):
+                raise FileError(path, f"exists and is not a {'folder' if folder else 'file'}")
+            if not overwrite and is_taken(path):
+                raise FileError(path, "already exists (--overwrite replaces it)")
+        home = next(parent for parent in _home(path).joinpath("draft").parents if parent.exists())
+        if not (home.is_dir() and os.access(home, os.W_OK)):
+            raise FileError(path, f"cannot be written ({home} is not a writable folder)")
+
+
+@contextmanager
+def atomic_output(path: Path, overwrite: bool = False, folder: bool = False) -> Iterator[Path]:
+    """Yields a draft (a free file name, or an empty folder) that becomes `path` if the block ends cleanly.
+
+    The draft lies in a private scratch folder, whose other contents are deleted either way.
+    """
+    check_output(path, overwrite, folder=folder)
+    with blame(path, "cannot be written"):
+        _home(path).mkdir(parents=True, exist_ok=True)
+        scratch = TemporaryDirectory(prefix=".derain-", suffix=".partial", dir=_home(path))
+    with scratch as name:
+        draft = Path(name) / f"draft{path.suffix}"
+        if folder:
+            draft.mkdir()
+        yield draft
+        with blame(path, "cannot be written"):
+            _publish(draft, path, overwrite)
+
+
+def _home(path: Path) -> Path:
+    """Where the draft goes: on the output's file system, since an existing folder may be a mount point."""
+    return path.resolve() if path.is_dir() else path.resolve().parent
+
+
+def _publish(draft: Path, path: Path, overwrite: bool) -> None:
+    if draft.is_file():
+        check_output(path, overwrite)  # another job may have finished first
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+    if path.is_dir():  # merge, because the folder may hold files that are not ours to delete
+        for entry in list(draft.iterdir()):
+            entry.replace(path / entry.name)
+    else:
+        draft.replace(path.resolve())

@@ -1,0 +1,89 @@
+"""What readers and writers know of a clip, whether it is a file or a folder of frames."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from derain_core.media.coding import Coding
+from derain_core.media.faults import FileError
+from derain_core.media.overlap import read_ahead
+from derain_core.media.photo import Photo
+
+MAX_FRAME_PIXELS = 36_000_000  # above 8K video, 8192×4320
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Frame(Photo):
+    time_s: float
+    duration_s: float = 0  # 0 if unknown
+    name: str | None = None  # its file in a folder of PNGs, if not its number
+
+
+class Track(NamedTuple):
+    """A stream that is carried over beside the picture."""
+
+    stream: int
+    kind: str  # "audio" or "subtitle"
+    codec: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Clip(ABC):
+    path: Path
+    width: int  # upright, as the frames are yielded
+    height: int
+    rate: Fraction  # frames a second; nominal if the rate varies
+    time_base: Fraction  # every timestamp is a whole number of these seconds
+    times: np.ndarray  # when each frame appears, then when the last one ends
+    coding: Coding
+    container: str | None = None  # FFmpeg's name for it; None for a folder
+    tracks: tuple[Track, ...] = ()
+    tags: dict[str, str] = field(default_factory=dict)
+    start_s: float = -math.inf
+    end_s: float = math.inf
+
+    def __post_init__(self) -> None:
+        check_frame_size(self.path, self.width, self.height)
+
+    def trimmed(self, start_s: float | None = None, end_s: float | None = None) -> Self:
+        """The part whose frames appear from `start_s` until before `end_s`. A writer cuts the sound to match."""
+        clip = replace(self, start_s=start_s or -math.inf, end_s=math.inf if end_s is None else end_s)
+        if clip.frame_count < 1:
+            raise FileError(self.path, f"has no frames from {start_s or 0:g} s to {clip.end_s:g} s")
+        return clip if clip.is_trimmed else replace(self, start_s=-math.inf, end_s=math.inf)
+
+    @property
+    def span(self) -> slice:
+        """The frames within the trim."""
+        first, stop = np.searchsorted(self.times[:-1], [self.start_s, self.end_s]).tolist()
+        return slice(first, stop)
+
+    @property
+    def frame_count(self) -> int:
+        return self.span.stop - self.span.start
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.times[self.span.stop] - self.times[self.span.start])
+
+    @property
+    def is_trimmed(self) -> bool:
+        return self.frame_count < len(self.times) - 1
+
+    def frames(self) -> Generator[Frame, None, None]:
+        """Every frame in order, of one size and dtype, decoded a few ahead in a thread."""
+        return read_ahead(self._decode())
+
+    @abstractmethod
+    def _decode(self) -> Generator[Frame, None, None]: ...
+
+
+def check_frame_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_FRAME_PIXELS:
+        raise FileError(path, f"is {width}×{height}, over the limit of {MAX_FRAME_PIXELS // 10**6} megapixels a frame")

@@ -1,0 +1,102 @@
+"""How a clip stores its picture, and the conversions between that and upright RGB."""
+
+import struct
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc, Interpolation, VideoReformatter
+
+from derain_core.media.pixels import Orientation
+
+BT709_MATRIX = 1
+# Without these flags swscale truncates, which darkens the picture on every pass, and repeats chroma samples.
+ACCURATE = (
+    Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
+)
+
+
+@dataclass(frozen=True)
+class Coding:
+    """The defaults are how RGB sources are written: sRGB, in the 4:2:0 BT.709 that plays everywhere."""
+
+    deep: bool = False  # more than 8 bits
+    chroma: str = "420"
+    colorspace: int = BT709_MATRIX
+    color_range: int = ColorRange.MPEG
+    color_primaries: int = ColorPrimaries.BT709
+    color_trc: int = ColorTrc.IEC61966_2_1
+    pixel_aspect: Fraction = Fraction(1)
+    display_matrix: tuple[int, ...] | None = None
+    hdr10: tuple[str, ...] = ()  # the mastering display and light levels, as x265 parameters
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction | None) -> "Coding":
+        layout = frame.format
+        side_data = {kind.name: bytes(data) for kind, data in frame.side_data.items()}
+        matrix = side_data.get("DISPLAYMATRIX")
+        yuv = not (layout.is_rgb or layout.has_palette) and len(layout.components) >= 3
+        chroma = "444" if layout.chroma_width(4) == 4 else "422" if layout.chroma_height(4) == 4 else "420"
+        return cls(
+            deep=layout.components[0].bits > 8,
+            chroma=chroma if yuv else cls.chroma,
+            colorspace=frame.colorspace if yuv else cls.colorspace,
+            color_range=frame.color_range if yuv else cls.color_range,
+            color_primaries=frame.color_primaries,
+            color_trc=frame.color_trc,
+            pixel_aspect=pixel_aspect or cls.pixel_aspect,
+            display_matrix=struct.unpack("9i", matrix) if matrix else None,
+            hdr10=_hdr10_parameters(side_data),
+        )
+
+    @property
+    def orientation(self) -> Orientation:
+        return Orientation.from_display_matrix(self.display_matrix) if self.display_matrix else Orientation()
+
+    @property
+    def is_hdr(self) -> bool:
+        return self.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+
+    def tag(self, target: av.VideoFrame | av.VideoCodecContext) -> None:
+        for name in ("colorspace", "color_range", "color_primaries", "color_trc"):
+            setattr(target, name, getattr(self, name))
+
+
+class Converter:
+    """Converts frames of one size. It keeps swscale's tables between calls, so use one per thread."""
+
+    def __init__(self, coding: Coding, width: int, height: int) -> None:
+        self.coding, self.width, self.height = coding, width, height
+        self.rgb_format = "rgb48le" if coding.deep else "rgb24"
+        self.scaler = VideoReformatter()
+
+    def to_rgb(self, frame: av.VideoFrame) -> np.ndarray:
+        """Also scales, as a recording of a call may change its size midway."""
+        return self._convert(frame, self.rgb_format, ColorRange.JPEG).to_ndarray()
+
+    def to_yuv(self, pixels: np.ndarray, pixel_format: str) -> av.VideoFrame:
+        frame = av.VideoFrame.from_ndarray(pixels, self.rgb_format)
+        self.coding.tag(frame)  # the result inherits the matrix, and is converted by it
+        frame.color_range = ColorRange.JPEG
+        return self._convert(frame, pixel_format, self.coding.color_range or ColorRange.MPEG)
+
+    def _convert(self, frame: av.VideoFrame, pixel_format: str, color_range: int) -> av.VideoFrame:
+        return self.scaler.reformat(
+            frame, self.width, self.height, pixel_format, interpolation=ACCURATE, dst_color_range=color_range, threads=1
+        )
+
+
+def _hdr10_parameters(side_data: dict[str, bytes]) -> tuple[str, ...]:
+    parameters = []
+    if display := side_data.get("MASTERING_DISPLAY_METADATA"):
+        *fractions, has_primaries, has_luminance = struct.unpack_from("22i", display)
+        if has_primaries and has_luminance:
+            *points, darkest, brightest = np.divide(fractions[::2], fractions[1::2])
+            red, green, blue, white = (f"({x:.0f},{y:.0f})" for x, y in np.reshape(points, (4, 2)) * 50000)
+            parameters.append(
+                f"master-display=G{green}B{blue}R{red}WP{white}L({brightest * 1e4:.0f},{darkest * 1e4:.0f})"
+            )
+    if light := side_data.get("CONTENT_LIGHT_LEVEL"):
+        parameters.append("max-cll={},{}".format(*struct.unpack_from("2I", light)))
+    return tuple(parameters)

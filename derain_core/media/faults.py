@@ -1,0 +1,42 @@
+"""Turns what codecs and the file system raise into one line that names the file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from derain_core.errors import DerainError
+
+
+class FileError(DerainError):
+    """A fault of one file, which a batch can go on past."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path = path
+        self.cause = cause
+
+    def __str__(self) -> str:
+        # A file name may hold line breaks or terminal escapes.
+        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in f"{self.path}: {self.cause}")
+
+
+@contextmanager
+def blame(path: Path, fault: str) -> Iterator[None]:
+    """Reports any failure inside as a `fault` of `path`. Decoders raise nearly every type on damaged data."""
+    try:
+        yield
+    except DerainError:
+        raise
+    except Exception as error:
+        detail = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise FileError(path, f"{fault} ({' '.join(detail.split())})") from error
+
+
+def check_input(path: Path) -> None:
+    with blame(path, "cannot be read"):
+        size = path.stat().st_size
+        if not path.is_file():
+            raise FileError(path, "is not a file")
+        if size == 0:
+            raise FileError(path, "is empty")
+        path.open("rb").close()

@@ -1,0 +1,35 @@
+"""The two doors to FFmpeg, the library and the binary. Both open a user's file as media and as nothing else."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import av
+import imageio_ffmpeg
+from av.container import InputContainer
+
+# Playlists and scripts (HLS, DASH, concat, SDP) are demuxers too, and would open whatever they name.
+INPUT_GUARD = {"format_whitelist": "mov,matroska,avi,gif", "protocol_whitelist": "file"}
+
+
+def url(path: Path) -> str:
+    """A name that FFmpeg cannot take for an option or a protocol."""
+    return f"file:{path.absolute()}"
+
+
+def open_container(path: Path) -> InputContainer:
+    return av.open(url(path), container_options=dict(INPUT_GUARD), metadata_errors="replace")
+
+
+def input_arguments(path: Path) -> list[str]:
+    return [*(word for key, value in INPUT_GUARD.items() for word in (f"-{key}", value)), "-i", url(path)]
+
+
+def run_ffmpeg(*arguments: str) -> list[str]:
+    """Runs the binary to its end and returns the errors that it got past. An interrupt kills it."""
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-loglevel", "error", *arguments]
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    errors = [re.sub(r" @ (0x)?[0-9a-f]+", "", line) for line in result.stderr.splitlines()]
+    if result.returncode:
+        raise RuntimeError(errors[0] if errors else f"ffmpeg ended with status {result.returncode}")
+    return errors

@@ -1,0 +1,142 @@
+"""Reads a photo. Pillow identifies and checks every file; samples deeper than it can hold are decoded again."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageCms, ImageSequence, UnidentifiedImageError
+
+from derain_core.errors import DerainError
+from derain_core.media.faults import FileError, blame, check_input
+from derain_core.media.photo import MAX_PHOTO_PIXELS, PHOTO_FORMATS, Photo
+from derain_core.media.pixels import Orientation, swap_red_blue
+
+pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = MAX_PHOTO_PIXELS // 2  # Pillow warns above this number, and refuses above twice it
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # it warns of the damage that it then raises
+
+Tag = ExifTags.Base
+# The main directory's other tags say how the old file stored its pixels, which would be false of the new one.
+KEPT_TAGS = (
+    *(Tag.ImageDescription, Tag.Make, Tag.Model, Tag.Software, Tag.DateTime, Tag.Artist, Tag.Copyright),
+    *(Tag.DocumentName, Tag.HostComputer, Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit),
+    *(Tag.Rating, Tag.RatingPercent, Tag.XPTitle, Tag.XPComment, Tag.XPAuthor, Tag.XPKeywords, Tag.XPSubject),
+    *(Tag.ExifOffset, Tag.GPSInfo),
+)
+
+
+def read_photo(path: str | Path) -> Photo:
+    path = Path(path)
+    with open_image(path) as image:
+        if _picture_count(image) > 1:
+            raise FileError(path, "holds several pictures, and all but one would be lost")
+        if image.mode in ("I", "F"):
+            raise FileError(path, "has signed or 32-bit samples; save it with 8 or 16 bits")
+        image.load()
+        return from_image(image, _deep_channels(image, path))
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Reads only the header. A failure inside the block is reported as damage to the file."""
+    check_input(path)
+    with blame(path, "is damaged or cut short"):
+        try:
+            image = Image.open(path, formats=list(dict.fromkeys(PHOTO_FORMATS.values())))
+        except UnidentifiedImageError:
+            raise FileError(path, "is not a readable JPEG, PNG, WebP, TIFF, BMP, HEIC or AVIF photo") from None
+        except Image.DecompressionBombError:
+            raise FileError(path, f"is over the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels") from None
+        with image:
+            yield image
+
+
+def from_image(image: Image.Image, channels: np.ndarray | None = None) -> Photo:
+    """The upright photo in a Pillow image. `channels` stands in for the image's own pixels."""
+    if channels is None:
+        channels = _channels(image)
+    orientation = Orientation.from_exif(image.getexif().get(Tag.Orientation))
+    return Photo.from_channels(orientation.apply(channels), _metadata(image))
+
+
+def _picture_count(image: Image.Image) -> int:
+    if image.format == "TIFF":  # the lowest bit marks a thumbnail
+        count = sum(not page.getexif().get(Tag.NewSubfileType, 0) & 1 for page in ImageSequence.Iterator(image))
+        image.seek(0)
+        return count
+    # A camera's JPEG or HEIC has one main picture; the others are previews, gain maps and depth.
+    return 1 if image.format in ("MPO", "HEIF") else getattr(image, "n_frames", 1)
+
+
+def _channels(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith("I;16"):
+        return np.array(image, np.uint16)
+    if image.mode in ("I", "F"):
+        raise DerainError(f"pixels must have 8 or 16 bits, not Pillow's mode {image.mode}")
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        srgb = ImageCms.createProfile("sRGB")
+        return np.array(ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB"))
+    mode = ("L" if _is_grey(image) else "RGB") + ("A" if image.has_transparency_data else "")
+    return np.array(image if image.mode == mode else image.convert(mode))
+
+
+def _is_grey(image: Image.Image) -> bool:
+    return image.mode in ("1", "L", "LA", "La")
+
+
+def _deep_channels(image: Image.Image, path: Path) -> np.ndarray | None:
+    """The file's samples at 16 bits, where Pillow has cut them to 8."""
+    bits = _bit_depth(image, path)
+    if bits <= 8 or image.mode == "CMYK" or image.mode.startswith("I;16"):
+        return None
+    if image.format == "HEIF":
+        channels = np.array(pillow_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False))
+    else:
+        decoded = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+        if decoded is None:
+            raise FileError(path, f"has {bits}-bit samples in a layout that cannot be read")
+        channels = swap_red_blue(decoded)
+    if bits < 16:  # repeating the top bits below takes white to 65535
+        channels = (channels << (16 - bits)) | (channels >> (2 * bits - 16))
+    return channels
+
+
+def _bit_depth(image: Image.Image, path: Path) -> int:
+    if image.format == "TIFF":
+        return int(np.max(image.getexif().get(Tag.BitsPerSample, 1)))
+    with path.open("rb") as file:
+        header = file.read(1 << 16)
+    if image.format == "PNG":
+        return header[24]
+    if image.format == "AVIF":
+        flags = header[header.index(b"av1C") + 6]
+        return 12 if flags & 0x20 else 10 if flags & 0x40 else 8
+    return image.info.get("bit_depth", 8)
+
+
+def _metadata(image: Image.Image) -> dict[str, Any]:
+    metadata = {key: image.info.get(key) for key in ("icc_profile", "nclx_profile", "dpi", "xmp")}
+    if image.mode in ("CMYK", "LAB"):  # the pixels are sRGB by now
+        metadata["icc_profile"] = None
+    if isinstance(xmp := metadata["xmp"], bytes):
+        metadata["xmp"] = re.sub(rb'(tiff:Orientation(?:="|>))[2-8]', rb"\g<1>1", xmp)
+    metadata["exif"] = _upright_exif(image)
+    return {key: value for key, value in metadata.items() if value}
+
+
+def _upright_exif(image: Image.Image) -> bytes | None:
+    source, kept = image.getexif(), Image.Exif()
+    for tag in KEPT_TAGS:
+        if tag in source:
+            kept[tag] = source.get_ifd(tag) if tag in (Tag.ExifOffset, Tag.GPSInfo) else source[tag]
+    if Tag.ExifInteroperabilityOffset in kept.get(Tag.ExifOffset, ()):
+        kept[Tag.ExifOffset][Tag.ExifInteroperabilityOffset] = source.get_ifd(ExifTags.IFD.Interop)
+    return kept.tobytes() if kept else None

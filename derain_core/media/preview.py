@@ -1,0 +1,42 @@
+"""A copy of a clip that every browser plays: 8-bit 4:2:0 H.264 and AAC in MP4, upright, with square pixels."""
+
+from pathlib import Path
+
+from derain_core.media.atomic import atomic_output, check_output
+from derain_core.media.clip import Clip
+from derain_core.media.faults import blame
+from derain_core.media.ffmpeg import input_arguments, run_ffmpeg, url
+from derain_core.media.remux import cut_arguments
+
+MAX_PREVIEW_SIDE = 1920
+# 203 nits is the reference white of HDR (BT.2408); the curve is linear through the mid-tones and rolls off above.
+TONE_MAP = "zscale=t=linear:npl=203,format=gbrpf32le,zscale=p=bt709,tonemap=mobius:desat=0,zscale=t=bt709:m=bt709:r=tv"
+
+
+def write_preview(clip: Clip, path: str | Path, overwrite: bool = False) -> None:
+    """`clip` is a video file, whole or trimmed."""
+    path = Path(path)
+    check_output(path, overwrite, clip.path)
+    width, height = _preview_size(clip)
+    filters = [f"scale={width}:{height}", TONE_MAP] if clip.coding.is_hdr else []
+    filters += [f"scale={width}:{height}:out_color_matrix=bt709:out_range=tv", "setsar=1", "format=yuv420p"]
+    start_s = float(clip.times[clip.span.start])
+    sound = [f"0:{track.stream}" for track in clip.tracks if track.kind == "audio"]
+    with blame(path, "cannot be written"), atomic_output(path, overwrite) as draft:
+        run_ffmpeg(
+            *(cut_arguments(start_s, start_s + clip.duration_s) if clip.is_trimmed else []),
+            *input_arguments(clip.path),
+            *("-map", "0:V:0", "-vf", ",".join(filters), "-fps_mode", "passthrough", "-enc_time_base:v", "demux"),
+            *("-codec:v", "libx264", "-preset", "veryfast", "-crf", "18", "-bf", "0"),
+            *(("-map", sound[0], "-codec:a", "aac", "-ac", "2") if sound else ()),
+            *("-movflags", "+faststart", "-f", "mp4", url(draft)),
+        )
+
+
+def _preview_size(clip: Clip) -> tuple[int, int]:
+    stretch_x, stretch_y = (
+        (1, clip.coding.pixel_aspect) if clip.coding.orientation.transpose else (clip.coding.pixel_aspect, 1)
+    )
+    width, height = float(clip.width * stretch_x), float(clip.height * stretch_y)
+    scale = min(1, MAX_PREVIEW_SIDE / max(width, height))
+    return max(2, 2 * round(width * scale / 2)), max(2, 2 * round(height * scale / 2))

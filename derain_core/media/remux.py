@@ -1,0 +1,59 @@
+"""Joins the new picture with the source's sound, subtitles, chapters and tags."""
+
+from pathlib import Path
+
+from derain_core.media.clip import Clip, Track
+from derain_core.media.containers import TEXT_SUBTITLES, Container
+from derain_core.media.ffmpeg import input_arguments, run_ffmpeg, url
+
+# Tags that MP4 has atoms for. Any other needs QuickTime's keyed form, from which fewer players read a title.
+MP4_TAGS = {
+    *("major_brand", "minor_version", "compatible_brands", "encoder", "creation_time", "location", "location-eng"),
+    *("title", "artist", "album", "comment", "copyright", "date", "description", "genre"),
+}
+
+
+def remux(picture: Path, start_s: float, end_s: float, clip: Clip, container: Container, output: Path) -> None:
+    """`picture` begins at zero, and shows the source's time from `start_s` to `end_s`."""
+    # An AVI has no start times, so sound from elsewhere must begin exactly with the picture.
+    cut = clip.is_trimmed or (container.muxer == "avi" and clip.container != "avi")
+    arguments = [] if cut else ["-copyts", "-itsoffset", f"{start_s:.6f}"]
+    arguments += input_arguments(picture)
+    if clip.container:
+        arguments += cut_arguments(start_s, end_s) if cut else []
+        arguments += [*input_arguments(clip.path), "-map_metadata", "1", "-map_chapters", "1"]
+    arguments += ["-map", "0:v", "-codec", "copy"]
+    tracks = [track for track in clip.tracks if _fits(track, container, cut)]
+    for number, track in enumerate(tracks, start=1):
+        arguments += ["-map", f"1:{track.stream}"]
+        if cut or not container.holds(track.codec):
+            arguments += _conversion(track, container, number)
+    if container.muxer == "matroska" and clip.container == "matroska":
+        arguments += ["-map", "1:t?"]  # the subtitles' fonts
+    if container.muxer in ("mp4", "mov"):
+        keyed = {tag.lower() for tag in clip.tags} - MP4_TAGS
+        arguments += ["-movflags", "+faststart+use_metadata_tags" if keyed else "+faststart"]
+    run_ffmpeg(*arguments, "-avoid_negative_ts", "disabled", "-f", container.muxer, url(output))
+
+
+def cut_arguments(start_s: float, end_s: float) -> list[str]:
+    """Input options that take this stretch of the file's own clock, and move it to zero."""
+    return ["-seek_timestamp", "1", "-ss", f"{start_s:.6f}", "-t", f"{end_s - start_s:.6f}"]
+
+
+def _fits(track: Track, container: Container, cut: bool) -> bool:
+    if track.kind == "audio":
+        return bool(container.sound)
+    if track.codec in TEXT_SUBTITLES:
+        return bool(container.subtitles)
+    return container.holds(track.codec) and not cut  # pictures cannot be converted to text
+
+
+def _conversion(track: Track, container: Container, number: int) -> list[str]:
+    if track.kind == "subtitle":
+        return [f"-codec:{number}", container.subtitles[0]]
+    filters = "aresample=async=1:first_pts=0"  # silence where the track has a gap or starts late
+    if container.sound[0] == "opus":
+        filters += ",aformat=channel_layouts=7.1|5.1|stereo|mono"
+        return [f"-codec:{number}", "libopus", f"-filter:{number}", filters]
+    return [f"-codec:{number}", container.sound[0], f"-filter:{number}", filters, f"-b:{number}", "256k"]
