@@ -30,12 +30,15 @@ def check_output(path: Path, overwrite: bool = False, source: Path | None = None
 
 
 @contextmanager
-def atomic_output(path: Path, overwrite: bool = False, folder: bool = False) -> Iterator[Path]:
+def atomic_output(
+    path: Path, overwrite: bool = False, source: Path | None = None, folder: bool = False
+) -> Iterator[Path]:
     """Yields a draft (a free file name, or an empty folder) that becomes `path` if the block ends cleanly.
 
-    The draft lies in a private scratch folder, whose other contents are deleted either way.
+    The draft lies in a private scratch folder, which is deleted either way. A folder is merged into one that exists,
+    since that may hold files that are not ours to delete.
     """
-    check_output(path, overwrite, folder=folder)
+    check_output(path, overwrite or folder, source, folder)
     with blame(path, "cannot be written"):
         _home(path).mkdir(parents=True, exist_ok=True)
         scratch = TemporaryDirectory(prefix=".derain-", suffix=".partial", dir=_home(path))
@@ -45,7 +48,7 @@ def atomic_output(path: Path, overwrite: bool = False, folder: bool = False) -> 
             draft.mkdir()
         yield draft
         with blame(path, "cannot be written"):
-            _publish(draft, path, overwrite)
+            _publish(draft, path, overwrite, source)
 
 
 def _home(path: Path) -> Path:
@@ -53,13 +56,13 @@ def _home(path: Path) -> Path:
     return path.resolve() if path.is_dir() else path.resolve().parent
 
 
-def _publish(draft: Path, path: Path, overwrite: bool) -> None:
+def _publish(draft: Path, path: Path, overwrite: bool, source: Path | None) -> None:
     if draft.is_file():
-        check_output(path, overwrite)  # another job may have finished first
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
-    if path.is_dir():  # merge, because the folder may hold files that are not ours to delete
-        for entry in list(draft.iterdir()):
-            entry.replace(path / entry.name)
-    else:
-        draft.replace(path.resolve())
+    merge = draft.is_dir() and path.is_dir()
+    moves = {entry: path / entry.name for entry in draft.iterdir()} if merge else {draft: path}
+    for entry, target in moves.items():  # checked now, as another job may have finished first
+        check_output(target, overwrite, source, entry.is_dir())
+    for entry, target in moves.items():
+        entry.replace(target.resolve())

@@ -36,7 +36,7 @@ def write_clip(clip: Clip, path: str | Path, overwrite: bool = False) -> Iterato
     check_clip_output(clip, path, overwrite)
     folder = _is_folder(path)
     with (
-        atomic_output(path, overwrite, folder) as draft,
+        atomic_output(path, overwrite, clip.path, folder) as draft,
         _frame_folder(draft) if folder else _video_file(clip, draft, path) as write,
         write_behind(blame(path, UNWRITABLE)(write)) as submit,
     ):

@@ -16,8 +16,8 @@ from derain_core.media.pixels import Orientation, to_depth
 
 # No B-frames: they would blur the last frame's duration, and AVI cannot time them.
 CODEC_OPTIONS = {
-    "libx264": {"crf": "14", "preset": "veryfast", "bf": "0"},
-    "libx265": {"crf": "14", "preset": "superfast", "bf": "0"},
+    "libx264": {"crf": "12", "preset": "superfast", "bf": "0"},
+    "libx265": {"crf": "12", "preset": "superfast", "bf": "0"},
     "libvpx-vp9": {"crf": "12", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"},
     "gif": {},
 }

@@ -68,8 +68,8 @@ def encode_photo(photo: Photo, path: Path) -> None:
     elif name == "HEIF":
         mode = ("L" if photo.grey else "RGB") + ("" if photo.alpha is None else "A") + (";16" if deep else "")
         pillow_heif.encode(mode, channels.shape[1::-1], channels.tobytes(), path, **options)
-    elif deep:
-        _write_deep(channels, photo.metadata, path)
+    elif deep or (name == "PNG" and not photo.metadata and not photo.grey):
+        _write_with_opencv(channels, photo.metadata, path)
     else:
         Image.fromarray(channels).save(path, name, **options)
 
@@ -98,13 +98,12 @@ def _fit(photo: Photo, name: str) -> Photo:
     return replace(photo, pixels=pixels, alpha=alpha, grey=grey, metadata=metadata)
 
 
-def _write_deep(channels: np.ndarray, metadata: dict[str, Any], path: Path) -> None:
-    """16-bit PNG or 10-bit AVIF, neither of which Pillow writes in colour."""
-    options = []
+def _write_with_opencv(channels: np.ndarray, metadata: dict[str, Any], path: Path) -> None:
+    """16-bit PNG and 10-bit AVIF, which Pillow cannot write in colour, and bare PNG, in half of Pillow's time."""
+    options = [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
     if path.suffix.lower() == ".avif":
         channels = channels >> 6
-        avif = FORMATS["AVIF"].options
-        options = [cv2.IMWRITE_AVIF_DEPTH, 10, cv2.IMWRITE_AVIF_QUALITY, avif["quality"]]
+        options = [cv2.IMWRITE_AVIF_DEPTH, 10, cv2.IMWRITE_AVIF_QUALITY, FORMATS["AVIF"].options["quality"]]
     blocks = {
         kind: np.frombuffer(metadata[key].removeprefix(b"Exif\0\0"), np.uint8)
         for key, kind in OPENCV_METADATA.items()

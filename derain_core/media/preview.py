@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from derain_core.media.atomic import atomic_output, check_output
+from derain_core.media.atomic import atomic_output
 from derain_core.media.clip import Clip
 from derain_core.media.faults import blame
 from derain_core.media.ffmpeg import input_arguments, run_ffmpeg, url
@@ -16,13 +16,12 @@ TONE_MAP = "zscale=t=linear:npl=203,format=gbrpf32le,zscale=p=bt709,tonemap=mobi
 def write_preview(clip: Clip, path: str | Path, overwrite: bool = False) -> None:
     """`clip` is a video file, whole or trimmed."""
     path = Path(path)
-    check_output(path, overwrite, clip.path)
     width, height = _preview_size(clip)
     filters = [f"scale={width}:{height}", TONE_MAP] if clip.coding.is_hdr else []
     filters += [f"scale={width}:{height}:out_color_matrix=bt709:out_range=tv", "setsar=1", "format=yuv420p"]
     start_s = float(clip.times[clip.span.start])
     sound = [f"0:{track.stream}" for track in clip.tracks if track.kind == "audio"]
-    with blame(path, "cannot be written"), atomic_output(path, overwrite) as draft:
+    with blame(path, "cannot be written"), atomic_output(path, overwrite, clip.path) as draft:
         run_ffmpeg(
             *(cut_arguments(start_s, start_s + clip.duration_s) if clip.is_trimmed else []),
             *input_arguments(clip.path),

@@ -1,0 +1,129 @@
+"""The `derain` command. It imports nothing heavy until a subcommand runs."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import derain_core
+from derain_core.batch import BatchError
+from derain_core.errors import DerainError
+from derain_core.photo.settings import PRESETS, RANGES, PhotoSettings
+
+SETTING_HELP = {
+    "lambda1": "push towards removing rain",
+    "lambda2": "pull towards the original",
+    "ts": "diffusion time at which sampling starts",
+    "steps": "sampling steps",
+    "seed": "seed of the sampler's noise",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    # Ending by an exception, as on Ctrl-C, lets drafts be deleted and ffmpeg be stopped.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        return args.run(args) or 0
+    except DerainError as error:
+        for fault in [*error.failures, error] if isinstance(error, BatchError) else [error]:
+            print(f"derain: {fault}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("derain: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="derain", description="Takes the rain out of photos and clips.")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    # One line per subcommand. Each adds its parser, and sets `run` to a function of the parsed arguments.
+    _register_ui(subparsers)
+    _register_photo(subparsers)
+    _register_video(subparsers)
+    return parser
+
+
+def _register_ui(subparsers: argparse._SubParsersAction) -> None:
+    parser = subparsers.add_parser("ui", help="open the web app")
+    parser.add_argument("--host", help="address to listen on (default: this machine only)")
+    parser.add_argument("--port", type=int, help="default: GRADIO_SERVER_PORT, or the first free one from 7860")
+    parser.add_argument("--auth", type=_credentials, metavar="USER:PASSWORD", help="ask visitors to log in")
+    _add_network_options(parser)
+    parser.set_defaults(run=_run_ui)
+
+
+def _register_photo(subparsers: argparse._SubParsersAction) -> None:
+    parser = subparsers.add_parser("photo", help="derain a photo or a folder of photos")
+    _add_file_options(parser, "a photo or a folder of photos", "a photo, in the format of its suffix, or a folder")
+    defaults = PhotoSettings()
+    parser.add_argument("--preset", choices=PRESETS, default=defaults.preset, help="method (default: %(default)s)")
+    for name, meaning in SETTING_HELP.items():
+        default, (low, high) = getattr(defaults, name), RANGES[name]
+        parser.add_argument(
+            f"--{name}",
+            type=type(default),
+            default=default,
+            metavar="N" if isinstance(default, int) else "X",
+            help=f"{meaning}, {low} to {high} (default: %(default)s)",
+        )
+    parser.add_argument("--prior", metavar="ID", help="a diffusers DDPM, by hub id or folder, for --preset paper")
+    _add_network_options(parser)
+    parser.set_defaults(run=_run_photo)
+
+
+def _register_video(subparsers: argparse._SubParsersAction) -> None:
+    parser = subparsers.add_parser("video", help="derain a clip, a folder of frames or a folder of clips")
+    _add_file_options(
+        parser, "a clip, a folder of frames or a folder of clips", "a clip, in the format of its suffix, or a folder"
+    )
+    parser.add_argument("--report", type=Path, metavar="DIR", help="write motion.csv and the plots here")
+    parser.add_argument("--start", type=float, metavar="SECONDS", help="leave out what comes before")
+    parser.add_argument("--end", type=float, metavar="SECONDS", help="leave out what comes from here on")
+    parser.add_argument("--fps", type=float, default=argparse.SUPPRESS, help="rate of a folder of frames (default: 25)")
+    _add_network_options(parser)
+    parser.set_defaults(run=_run_video)
+
+
+def _add_file_options(parser: argparse.ArgumentParser, source_help: str, output_help: str) -> None:
+    parser.add_argument("source", type=Path, metavar="IN", help=source_help)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=output_help)
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--overwrite", action="store_true", help="replace results that already exist")
+    existing.add_argument("--resume", action="store_true", help="skip inputs whose result already exists")
+
+
+def _add_network_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: CUDA if there is one)")
+    parser.add_argument("--weights", metavar="FOLDER_OR_REPO", help="your own checkpoints (default: the shipped ones)")
+
+
+def _credentials(text: str) -> tuple[str, str]:
+    user, _, password = text.partition(":")
+    if not (user and password):
+        raise argparse.ArgumentTypeError("must be USER:PASSWORD")
+    return user, password
+
+
+def _options(args: argparse.Namespace) -> dict[str, Any]:
+    """Options are named after the parameters that they set."""
+    return {name: value for name, value in vars(args).items() if name != "run"}
+
+
+def _run_ui(args: argparse.Namespace) -> None:
+    from derain_core.ui import launch
+
+    launch(**_options(args))
+
+
+def _run_photo(args: argparse.Namespace) -> None:
+    options = _options(args)
+    settings = PhotoSettings(**{field.name: options.pop(field.name) for field in fields(PhotoSettings)})
+    derain_core.derain_photo(settings=settings, progress=True, **options)
+
+
+def _run_video(args: argparse.Namespace) -> None:
+    derain_core.derain_video(progress=True, **_options(args))
