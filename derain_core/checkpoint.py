@@ -1,0 +1,70 @@
+"""Checkpoints: safetensors files that carry their kind, format version and configuration."""
+
+import json
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import nn
+
+from derain_core.errors import DerainError
+from derain_core.resources import shipped
+
+FORMAT_VERSION = 1
+
+
+class Network(nn.Module):
+    """A module that can be rebuilt from `config`, its constructor's arguments."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, **config: Any) -> None:
+        super().__init__()
+        self.config = config
+
+    @classmethod
+    def file_name(cls) -> str:
+        return f"{cls.kind}.safetensors"
+
+
+N = TypeVar("N", bound=Network)
+
+
+def write_tensors(tensors: dict[str, torch.Tensor], path: Path, metadata: dict[str, str]) -> None:
+    """Replaces `path` in one step, so that an interrupted run keeps its previous file."""
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, metadata))
+    partial.replace(path)
+
+
+def store(network: Network, folder: Path) -> Path:
+    """Writes half precision, which halves the file and costs no measurable quality."""
+    path = folder / network.file_name()
+    metadata = {"kind": network.kind, "version": str(FORMAT_VERSION), "config": json.dumps(network.config)}
+    write_tensors({name: tensor.half() for name, tensor in network.state_dict().items()}, path, metadata)
+    return path
+
+
+def load(kind: type[N], folder: Path | None = None) -> N:
+    """The network from `folder`, or the shipped one: people may train just one part."""
+    path = shipped("checkpoints") / kind.file_name()
+    if folder and (folder / path.name).exists():
+        path = folder / path.name
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("kind") != kind.kind:
+                raise DerainError(f"{path}: not a Derain {kind.kind} checkpoint")
+            if int(metadata["version"]) > FORMAT_VERSION:
+                raise DerainError(f"{path}: format version {metadata['version']} needs a newer Derain")
+            tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118 (not a dict)
+        with torch.device("meta"):  # skips the random initialisation, and allocates nothing for a forged size
+            network = kind(**json.loads(metadata["config"]))
+        network.load_state_dict(tensors, assign=True)
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise DerainError(f"{path}: damaged checkpoint ({str(error).splitlines()[0]})") from error
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise DerainError(f"{path}: damaged checkpoint (it holds values that are not finite)")
+    return network

@@ -1,0 +1,77 @@
+"""Device, precision, weights and the way pixels get onto the device and back."""
+
+import ctypes
+import platform
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from derain_core import checkpoint
+from derain_core.checkpoint import N
+from derain_core.errors import DerainError
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """CUDA when there is one, else the CPU."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    usable = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+    usable += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if name not in usable:
+        raise DerainError(f"device {name!r} is not available; this machine has {', '.join(usable)}")
+    return torch.device(name)
+
+
+def describe(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from handing each large tensor back to the kernel: the page faults double the time on a CPU."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_max, 0)
+        mallopt(trim_threshold, 2**30)
+
+
+def half_precision(device: torch.device) -> torch.autocast:
+    """Half precision on CUDA. The networks predict only the rain, so the picture itself never passes through it."""
+    return torch.autocast("cuda", torch.float16, enabled=device.type == "cuda")
+
+
+def weights_folder(weights: str | Path | None) -> Path | None:
+    """A local folder of checkpoints, or the download of a hub repository."""
+    if weights is None:
+        return None
+    folder = Path(weights)
+    if not folder.is_dir():
+        from huggingface_hub import snapshot_download
+
+        try:
+            folder = Path(snapshot_download(str(weights), allow_patterns="*.safetensors", ignore_patterns="*.state.*"))
+        except Exception as error:  # the hub's client raises many unrelated types
+            raise DerainError(f"{weights}: neither a folder nor a hub repository that can be reached") from error
+    if not any((folder / f"{kind}.safetensors").exists() for kind in ("estimator", "prior", "prompts", "video")):
+        raise DerainError(f"{weights}: holds no Derain checkpoint")
+    return folder
+
+
+def ready(kind: type[N], folder: Path | None, device: torch.device) -> N:
+    """A network loaded for inference."""
+    network = checkpoint.load(kind, folder).eval().requires_grad_(False)
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:
+    """H×W×3 uint8 or uint16 to 1×3×H×W in [0, 1]."""
+    tensor = torch.from_numpy(np.require(pixels, requirements=["C", "W"])).to(device, non_blocking=True)
+    return tensor.permute(2, 0, 1)[None].float().div_(np.iinfo(pixels.dtype).max)
+
+
+def to_pixels(pictures: Tensor, dtype: np.dtype) -> np.ndarray:
+    """…×3×H×W to …×H×W×3 of `dtype`."""
+    levels = pictures.clamp(0, 1).mul_(np.iinfo(dtype).max).round_().movedim(-3, -1)
+    return levels.to(getattr(torch, dtype.name), memory_format=torch.contiguous_format).cpu().numpy()

@@ -1,0 +1,101 @@
+"""Finds and reads training material: pictures, clips, and rainy/clean pairs in the public data sets' layouts."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from derain_core.errors import DerainError
+
+PICTURES = {".avif", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+VIDEOS = {".avi", ".mkv", ".mov", ".mp4", ".webm"}
+SHOT = 12  # frames kept in a row from a video file
+SHOTS = 3  # such runs per file; the frames between them add little but memory
+
+
+def listing(folder: Path, suffixes: set[str] = PICTURES) -> list[Path]:
+    """The folder's own files of these kinds, with numbers in their natural order."""
+    files = [p for p in folder.iterdir() if p.suffix.lower() in suffixes and not p.name.startswith(".")]
+    return sorted(files, key=lambda p: re.sub(r"\d+", lambda number: number[0].zfill(20), p.name))
+
+
+def tree(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise DerainError(f"{folder}: no such folder")
+    return [folder, *sorted(p for p in folder.rglob("*") if p.is_dir())]
+
+
+def read(path: Path) -> np.ndarray:
+    """An upright H×W×3 uint8 picture."""
+    try:
+        with Image.open(path) as opened:
+            image = ImageOps.exif_transpose(opened)
+            if image.mode.startswith("I;16"):  # Pillow would clip these to 255
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            return np.array(image.convert("RGB"))
+    except OSError as error:
+        raise DerainError(f"{path}: cannot be read as a picture ({error})") from error
+
+
+def read_all(paths: list[Path]) -> list[np.ndarray]:
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(read, paths))
+
+
+def picture_paths(folder: Path) -> list[Path]:
+    paths = [path for part in tree(folder) for path in listing(part)]
+    if not paths:
+        raise DerainError(f"{folder}: holds no pictures")
+    return paths
+
+
+def video_shots(path: Path) -> Iterator[list[np.ndarray]]:
+    """A few runs of consecutive frames, spread over a video file."""
+    capture = cv2.VideoCapture(str(path))
+    count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+    if count < 1:
+        raise DerainError(f"{path}: cannot be read as a clip")
+    for start in range(0, max(count - SHOT, 0) + 1, max(count // SHOTS, SHOT)):
+        capture.set(cv2.CAP_PROP_POS_FRAMES, start)
+        yield [frame[..., ::-1].copy() for ok, frame in (capture.read() for _ in range(SHOT)) if ok]
+
+
+def clips(folder: Path) -> list[list[np.ndarray]]:
+    """Every folder of frames and every video file below `folder`."""
+    found = []
+    for part in tree(folder):
+        found.append(read_all(listing(part)))
+        found += [shot for path in listing(part, VIDEOS) for shot in video_shots(path)]
+    if not any(found):
+        raise DerainError(f"{folder}: holds no clips")
+    return [clip for clip in found if clip]
+
+
+def _clean_twin(rainy: Path) -> Path | None:
+    """Where the Rain100L and NTURain layouts keep the clean version of a rainy picture."""
+    folder = rainy.parent
+    names = (rainy.name, f"no{rainy.name}", rainy.name.replace("x2.", "."))
+    homes = [folder.parent / name for name in ("clean", "norain", "")] if folder.name in ("rain", "rainy") else []
+    homes += [folder, folder.parent / re.sub(r"_Rain(_\d+)?$", "_GT", folder.name)]
+    return next((home / name for home in homes for name in names if home / name != rainy and (home / name).is_file()), None)
+
+
+def pairs(folder: Path) -> list[list[tuple[np.ndarray, np.ndarray]]]:
+    """(rainy, clean) pairs, grouped by folder. With no twin files at all, each picture is clean | rainy (Rain800)."""
+    twins = {path: twin for path in picture_paths(folder) if (twin := _clean_twin(path))}
+    groups: dict[Path, list[tuple[np.ndarray, np.ndarray]]] = {}
+    paths = list(twins) or picture_paths(folder)
+    for path, rainy in zip(paths, read_all(paths), strict=True):
+        if twins:
+            clean = read(twins[path])
+        else:
+            half = rainy.shape[1] // 2
+            clean, rainy = rainy[:, :half], rainy[:, half:]
+        if rainy.shape != clean.shape:
+            raise DerainError(f"{path}: the rainy and the clean picture differ in size")
+        groups.setdefault(path.parent, []).append((rainy, clean))
+    return list(groups.values())

@@ -1,0 +1,114 @@
+"""The one training loop: seeded, resumable, and bounded by time or by steps."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from safetensors.torch import load_file
+from torch import Tensor
+from torchvision.utils import save_image
+
+from derain_core import checkpoint
+from derain_core.training.optimiser import Optimiser
+from derain_core.training.tasks import Task
+
+Step = Callable[[], tuple[Tensor, list[Tensor]]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The run ends after `steps` if given, else after `minutes`, earlier sittings counted in."""
+
+    minutes: float = 10
+    steps: int | None = None
+    rate: float = 1e-3
+    seed: int = 0
+    compile: bool = False
+    save_seconds: float = 30
+
+    def progress(self, step: int, seconds: float) -> float:
+        return step / self.steps if self.steps else seconds / (60 * self.minutes)
+
+    def rate_at(self, progress: float) -> float:
+        """A short warm-up, a plateau, then a straight line to zero."""
+        return self.rate * min(progress / 0.02 + 0.05, 1, (1 - progress) / 0.7)
+
+
+def _as_graph(step: Step) -> Step:
+    """Records a step once and replays it: launching its thousands of small kernels takes longer than running them."""
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):  # at rate zero; reads the data and tunes the kernels
+            step()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream):
+        result = step()
+
+    def replay() -> tuple[Tensor, list[Tensor]]:
+        graph.replay()
+        return result
+
+    return replay
+
+
+def train(task: Task, plan: Plan, folder: Path) -> None:
+    """Trains `task.network`, and keeps its checkpoint, sample pictures and resumable state in `folder`."""
+    network, optimiser = task.network, Optimiser(task.network)
+    shared = dist.is_initialized()
+    rank = dist.get_rank() if shared else 0
+    clock = torch.zeros(2, dtype=torch.float64)  # steps, seconds
+    state = {"clock": clock, **optimiser.state, **{f"network.{k}": v for k, v in network.state_dict().items()}}
+    state_path = folder / f"{network.kind}.state.safetensors"
+    folder.mkdir(parents=True, exist_ok=True)
+    if state_path.exists():
+        for name, tensor in load_file(state_path).items():
+            state[name].copy_(tensor)
+    done, seconds = int(clock[0]), float(clock[1])
+    if plan.progress(done, seconds) >= 1:
+        print(f"{network.kind}: this budget is already spent; raise it to go on")
+        return
+    torch.manual_seed(hash((plan.seed, rank, done)) % 2**32)
+
+    def step() -> tuple[Tensor, list[Tensor]]:
+        network.zero_grad()
+        loss, pictures = task.step()
+        loss.backward()
+        for parameter in optimiser.parameters if shared else []:
+            dist.all_reduce(parameter.grad.div_(dist.get_world_size()))
+        optimiser.step()
+        return loss.detach(), [picture.detach() for picture in pictures]
+
+    def save(losses: list[float], pictures: list[Tensor]) -> None:
+        clock.copy_(torch.tensor([done, seconds], dtype=torch.float64))
+        task.finish()
+        checkpoint.write_tensors(state, state_path, {})
+        checkpoint.store(network, folder)
+        if pictures:
+            save_image(torch.cat([row[:8] for row in pictures]), folder / f"{network.kind}.png", nrow=len(pictures[0][:8]))
+        share = min(plan.progress(done, seconds), 1)
+        print(f"{network.kind}: {share:4.0%}  step {done}  {seconds:.0f} s  loss {sum(losses) / len(losses):.5f}", flush=True)
+
+    if plan.compile:
+        task.compile()
+    graphed = task.cuda and task.graphable and not shared
+    run = _as_graph(step) if graphed else step
+    losses: list[float] = []
+    saved = seconds
+    while (progress := plan.progress(done, seconds)) < 1:
+        began = time.monotonic()
+        optimiser.rate.fill_(plan.rate_at(progress))
+        for _ in range(min(10, (plan.steps or done + 10) - done) if graphed else 1):  # keeps the device fed
+            loss, pictures = run()
+            done += 1
+        losses.append(loss.item())
+        spent = torch.tensor(time.monotonic() - began, device=loss.device)
+        if shared:  # every process must see the same clock, or they would stop at different steps
+            dist.broadcast(spent, 0)
+        seconds += spent.item()
+        if rank == 0 and (seconds - saved > plan.save_seconds or plan.progress(done, seconds) >= 1):
+            save(losses, pictures)
+            losses, saved = [], seconds

@@ -1,0 +1,34 @@
+"""Shrinks a tree of training material to AVIF, to take it to a GPU host: python -m derain_core.training.pack IN OUT."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from derain_core.training import folders
+
+
+def _save(pixels: np.ndarray, path: Path, quality: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, quality=quality, speed=8)
+
+
+def pack(source: Path, target: Path, quality: int) -> None:
+    """Keeps the layout; a video file becomes a few folders of frames."""
+    for folder in folders.tree(source):
+        home = target / folder.relative_to(source)
+        for path in folders.listing(folder):
+            _save(folders.read(path), home / f"{path.stem}.avif", quality)
+        for path in folders.listing(folder, folders.VIDEOS):
+            for shot, frames in enumerate(folders.video_shots(path)):
+                for index, frame in enumerate(frames):
+                    _save(frame, home / f"{path.stem}_{shot}" / f"{index}.avif", quality)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("target", type=Path)
+    parser.add_argument("--quality", type=int, default=65)
+    pack(**vars(parser.parse_args()))

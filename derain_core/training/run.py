@@ -1,0 +1,44 @@
+"""Sets up the device, the processes, the data and the network for one training run."""
+
+import os
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+from derain_core import checkpoint
+from derain_core.runtime import choose_device, weights_folder
+from derain_core.training.loop import Plan, train
+from derain_core.training.scenes import Scenes, Sources
+from derain_core.training.tasks import EstimatorTask, PriorTask, Task, VideoTask
+
+TASKS: dict[str, type[Task]] = {"estimator": EstimatorTask, "prior": PriorTask, "video": VideoTask}
+
+
+def train_part(
+    part: str,
+    sources: Sources,
+    plan: Plan,
+    folder: Path,
+    device: str | None = None,
+    start: str | None = None,
+    config: dict[str, object] | None = None,
+) -> None:
+    """Trains from `start` (a folder, a hub repository or "shipped"), else from scratch with `config`."""
+    target = choose_device(device)
+    if "LOCAL_RANK" in os.environ:  # under torchrun or accelerate
+        if target.type == "cuda":
+            target = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+            torch.cuda.set_device(target)
+        dist.init_process_group("nccl" if target.type == "cuda" else "gloo")
+    torch.backends.cudnn.benchmark = True
+    torch.manual_seed(plan.seed)  # every process starts from the same weights
+    task = TASKS[part]
+    if start:
+        network = checkpoint.load(task.network_type, None if start == "shipped" else weights_folder(start))
+    else:
+        network = task.network_type(**(config or {}))
+    network.to(target, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    train(task(network, Scenes(sources, target, plan.seed)), plan, folder)
+    if dist.is_initialized():
+        dist.destroy_process_group()

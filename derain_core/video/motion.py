@@ -1,0 +1,158 @@
+"""Camera motion (the SO(2) head, extended to SE(2)) and the dense motion left over, coarse to fine.
+
+Positions are in full-size pixels from the picture's centre, as N×2×h×w maps of (x, y) with y downwards. A pose is
+(roll, x, y): the scene in the other frame is the reference turned counter-clockwise by `roll`, then shifted.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from derain_core.unet import conv
+from derain_core.video import lie
+
+Size = tuple[int, int]
+CELL = 4  # a dense motion vector stands for CELL×CELL pixels of its pyramid level
+DAMPING = 1e-4
+COARSEST = 10  # pixels on the short side
+
+
+def pyramid(frames: Tensor) -> list[Tensor]:
+    """Grey copies of N×3×H×W, from the coarsest up to half size."""
+    levels = [F.avg_pool2d(frames, 2).mean(1, keepdim=True).contiguous()]
+    while min(levels[-1].shape[-2:]) >= 2 * COARSEST:
+        height, width = levels[-1].shape[-2:]
+        levels.append(F.interpolate(levels[-1], (height // 2, width // 2), mode="bilinear", antialias=True))
+    return levels[::-1]
+
+
+def _axes(like: Tensor, size: Size) -> tuple[Tensor, Tensor]:
+    """The x row and the y column of the pixel centres of a map that covers a frame of `size`."""
+    y, x = (((torch.arange(n, device=like.device) + 0.5) / n - 0.5) * full for n, full in zip(like.shape[-2:], size, strict=True))
+    return x, y[:, None]
+
+
+def rigid_positions(pose: Tensor, like: Tensor, size: Size) -> Tensor:
+    """Where each pixel of the map `like` lies in the other frame."""
+    x, y = _axes(like, size)
+    roll, dx, dy = pose[..., None, None].unbind(1)
+    cos, sin = roll.cos(), roll.sin()
+    return torch.stack([(cos * x + dx) + sin * y, (dy - sin * x) + cos * y], 1)
+
+
+def sample(images: Tensor, positions: Tensor, size: Size, mode: str = "bilinear") -> Tensor:
+    grid = torch.stack([positions[:, 0] * (2 / size[1]), positions[:, 1] * (2 / size[0])], 1).permute(0, 2, 3, 1)
+    return F.grid_sample(images, grid, mode=mode, padding_mode="border", align_corners=False)
+
+
+def inside(positions: Tensor, size: Size) -> Tensor:
+    return (positions[:, :1].abs() < size[1] / 2) & (positions[:, 1:].abs() < size[0] / 2)
+
+
+def resize(maps: Tensor, like: Tensor) -> Tensor:
+    return F.interpolate(maps, like.shape[-2:], mode="bilinear")
+
+
+def _gradients(level: Tensor) -> tuple[Tensor, Tensor]:
+    padded = F.pad(level, (1, 1, 1, 1), mode="replicate")
+    return (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2, (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
+
+
+def _solve(matrix: Tensor, vector: Tensor) -> Tensor:
+    """N 3×3 systems by Cramer's rule: unlike torch.linalg.solve, it never waits for the device."""
+    adjugate = torch.linalg.cross(matrix.roll(-1, 1), matrix.roll(-2, 1))
+    return (adjugate * vector[:, None]).sum(-1) / (adjugate[:, 0] * matrix[:, 0]).sum(-1, keepdim=True)
+
+
+class PoseHead(nn.Module):
+    """Gauss-Newton steps on se(2). A small network learns which pixels to trust: not rain, nor things that move."""
+
+    STEPS = 3
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trust = nn.Sequential(conv(2, 8), nn.ReLU(), conv(8, 1))
+
+    def forward(self, references: list[Tensor], others: list[Tensor], size: Size) -> Tensor:
+        """N×3 poses from two pyramids. Only the last step is differentiated; the others just lead up to it."""
+        pose = references[0].new_zeros(len(references[0]), 3)
+        levels = max(len(references) - 1, 1)  # half size adds time but no accuracy
+        with torch.no_grad():
+            for reference, other in zip(references[:levels], others, strict=False):
+                for _ in range(self.STEPS):
+                    pose = self._step(pose, reference, other, size, learned=False)
+        pose = self._step(pose, references[levels - 1], others[levels - 1], size, learned=True)
+        return torch.cat([lie.bounded(pose[:, :1]), pose[:, 1:]], 1)
+
+    def _step(self, pose: Tensor, reference: Tensor, other: Tensor, size: Size, learned: bool) -> Tensor:
+        positions = rigid_positions(pose, reference, size)
+        seen = inside(positions, size)
+        error = (sample(other, positions, size) - reference) * seen
+        error = error - error.mean((2, 3), keepdim=True)  # exposure drifts
+        gx, gy = _gradients(reference)
+        typical = error.abs().mean((2, 3), keepdim=True) + 1e-3
+        weight = seen / (1 + (error / typical) ** 2)
+        if learned:
+            evidence = torch.cat([error.abs(), torch.hypot(gx, gy)], 1).div(typical).log1p()
+            weight = weight * self.trust(evidence).sigmoid()
+
+        # Unknowns are scaled to this level's pixels, the roll at the frame's radius, which keeps the system balanced.
+        x, y = _axes(reference, size)
+        radius, stride = max(size) / 2, size[1] / reference.shape[-1]
+        jacobian = torch.cat([(gx * y - gy * x) / radius, gx, gy], 1).flatten(2)
+        weighted = jacobian * weight.flatten(2)
+        normal = (weighted[:, :, None] * jacobian[:, None]).mean(-1) + 1e-7 * torch.eye(3, device=pose.device)
+        step = _solve(normal, (weighted * error.flatten(2)).mean(-1)).clamp(-2, 2) * stride
+        roll = pose[:, 0] - step[:, 0] / radius
+        return torch.cat([roll[:, None], pose[:, 1:] - lie.rotate(step[:, 1:], -roll)], 1)
+
+
+def _shift(maps: Tensor, dy: int, dx: int) -> Tensor:
+    padded = F.pad(maps, (max(dx, 0), max(-dx, 0), max(dy, 0), max(-dy, 0)), mode="replicate")
+    return padded[..., max(-dy, 0) :, max(-dx, 0) :][..., : maps.shape[-2], : maps.shape[-1]]
+
+
+def _blur(maps: Tensor) -> Tensor:
+    cells = F.pad(maps, (1, 1, 1, 1), mode="replicate")
+    rows = cells[..., :-2, :] + 2 * cells[..., 1:-1, :] + cells[..., 2:, :]
+    return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
+
+
+def _window_mean(maps: Tensor) -> Tensor:
+    """One value per cell: the mean over it and, at less weight, the cells around it."""
+    return _blur(F.avg_pool2d(maps, CELL, ceil_mode=True))
+
+
+def _borrow(flow: Tensor, rigid: Tensor, reference: Tensor, other: Tensor, size: Size) -> Tensor:
+    """Each cell takes the best of its own motion, its neighbours' and none. This sharpens the edges of moving things."""
+    options = torch.stack([torch.zeros_like(flow), flow, *(_shift(flow, *by) for by in ((0, 2), (0, -2), (2, 0), (-2, 0)))], 1)
+    positions = resize(options.flatten(0, 1), reference).unflatten(0, options.shape[:2]) + rigid[:, None]
+    warped = sample(other, positions.transpose(1, 2).flatten(2, 3), size).view(*options.shape[:2], *other.shape[-2:])
+    best = _window_mean((warped - reference).abs()).min(1).indices
+    return options.gather(1, best[:, None, None].expand(-1, 1, 2, -1, -1))[:, 0]
+
+
+def residual_flow(references: list[Tensor], others: list[Tensor], pose: Tensor, size: Size) -> Tensor:
+    """What the pose leaves unexplained, by robust Lucas-Kanade: N×2 at an eighth of the size, in full-size pixels."""
+    flow = pose.new_zeros(len(pose), 2, 1, 1)
+    for index, (reference, other) in enumerate(zip(references, others, strict=True)):
+        finest = index == len(references) - 1
+        rigid = rigid_positions(pose, reference, size)
+        flow = F.interpolate(flow, [-(-n // CELL) for n in reference.shape[-2:]], mode="bilinear")
+        if index:
+            flow = _borrow(flow, rigid, reference, other, size)
+        gx, gy = _gradients(reference)
+        stride = size[1] / reference.shape[-1]
+        for _ in range(1 if finest else 3):
+            dense = resize(flow, reference)
+            positions = rigid + dense
+            error = sample(other, positions, size) - reference
+            weight = inside(positions, size) / (1 + (error / 0.02) ** 2).sqrt()
+            # Solving for each window's whole motion, not for a step, also irons out the noise that it inherited.
+            target = (gx * dense[:, :1] + gy * dense[:, 1:]) - stride * error
+            wx, wy = weight * gx, weight * gy
+            xx, xy, yy, tx, ty = _window_mean(torch.cat([wx * gx, wx * gy, wy * gy, wx * target, wy * target], 1)).unbind(1)
+            usual = _blur(flow)  # flat areas, where only rain changes, follow their surroundings
+            xx, yy, tx, ty = xx + DAMPING, yy + DAMPING, tx + DAMPING * usual[:, 0], ty + DAMPING * usual[:, 1]
+            flow = torch.stack([yy * tx - xy * ty, xx * ty - xy * tx], 1) / (xx * yy - xy * xy)[:, None]
+    return flow
