@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from derain_core.media.coding import Coding
+from derain_core.media.coding import Coding, Original
 from derain_core.media.faults import FileError
 from derain_core.media.overlap import read_ahead
 from derain_core.media.photo import Photo
@@ -23,6 +23,7 @@ class Frame(Photo):
     time_s: float
     duration_s: float = 0  # 0 if unknown
     name: str | None = None  # its file in a folder of PNGs, if not its number
+    original: Original | None = None  # lets a writer keep exactly what was not changed; omit it for a new picture
 
 
 class Track(NamedTuple):
@@ -71,6 +72,13 @@ class Clip(ABC):
     @property
     def duration_s(self) -> float:
         return float(self.times[self.span.stop] - self.times[self.span.start])
+
+    @property
+    def shown_size(self) -> tuple[float, float]:
+        """The upright size in square pixels."""
+        width, height = self.coding.orientation.size(self.width, self.height)
+        width_shown = float(width * self.coding.pixel_aspect)
+        return (height, width_shown) if self.coding.orientation.transpose else (width_shown, height)
 
     @property
     def is_trimmed(self) -> bool:

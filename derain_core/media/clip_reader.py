@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from derain_core.media.clip import Clip, Frame, Track, check_frame_size
-from derain_core.media.coding import Coding, Converter
+from derain_core.media.coding import Coding, Converter, Original, is_yuv
 from derain_core.media.faults import FileError, blame, check_input
 from derain_core.media.ffmpeg import open_container
 from derain_core.media.frame_folder import DEFAULT_FPS, read_frame_folder
@@ -43,6 +43,8 @@ def read_clip(path: str | Path, fps: float = DEFAULT_FPS) -> Clip:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class VideoFile(Clip):
+    lag: int  # ticks by which reordered frames leave the decoder late, in an AVI, which has only decoding times
+
     def _decode(self) -> Generator[Frame, None, None]:
         orientation = self.coding.orientation
         converter = Converter(self.coding, *orientation.size(self.width, self.height))
@@ -57,11 +59,13 @@ class VideoFile(Clip):
                     continue
                 if frame.is_corrupt:
                     raise FileError(self.path, f"is damaged at {time_s:.2f} s")
+                pixels = converter.to_rgb(frame)
                 yield Frame(
-                    orientation.apply(converter.to_rgb(frame)),
+                    orientation.apply(pixels.copy()),
                     _gif_alpha(frame) if self.container == "gif" else None,
                     time_s=time_s,
                     duration_s=float(frame.duration * self.time_base),
+                    original=Original(frame, pixels) if is_yuv(frame) else None,
                 )
 
     def _timed(self, frames: Iterator[av.VideoFrame]) -> Iterator[tuple[float, av.VideoFrame]]:
@@ -69,7 +73,7 @@ class VideoFile(Clip):
         earliest, expected = -math.inf, 0.0
         for frame in frames:
             stamp = frame.best_effort_timestamp
-            tick = int(max(expected if stamp is None else stamp, earliest))
+            tick = int(max(expected if stamp is None else stamp - self.lag, earliest))
             earliest, expected = tick + 1, tick + frame.duration
             yield float(tick * self.time_base), frame
 
@@ -113,7 +117,9 @@ def _describe(path: Path, container: InputContainer, times: np.ndarray) -> Video
     coding = Coding.of(first, stream.sample_aspect_ratio)
     width, height = coding.orientation.size(first.width, first.height)
     others = (*container.streams.audio, *container.streams.subtitles)
+    avi = container.format.name == "avi"
     return VideoFile(
+        lag=(first.best_effort_timestamp or 0) - round(times[0] / stream.time_base) if avi else 0,
         path=path,
         width=width,
         height=height,

@@ -3,6 +3,7 @@
 import struct
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -36,7 +37,7 @@ class Coding:
         layout = frame.format
         side_data = {kind.name: bytes(data) for kind, data in frame.side_data.items()}
         matrix = side_data.get("DISPLAYMATRIX")
-        yuv = not (layout.is_rgb or layout.has_palette) and len(layout.components) >= 3
+        yuv = is_yuv(frame)
         chroma = "444" if layout.chroma_width(4) == 4 else "422" if layout.chroma_height(4) == 4 else "420"
         return cls(
             deep=layout.components[0].bits > 8,
@@ -63,6 +64,13 @@ class Coding:
             setattr(target, name, getattr(self, name))
 
 
+class Original(NamedTuple):
+    """A YUV frame as it was decoded, and the RGB that was made of it, both still turned as stored."""
+
+    frame: av.VideoFrame
+    pixels: np.ndarray
+
+
 class Converter:
     """Converts frames of one size. It keeps swscale's tables between calls, so use one per thread."""
 
@@ -81,10 +89,32 @@ class Converter:
         frame.color_range = ColorRange.JPEG
         return self._convert(frame, pixel_format, self.coding.color_range or ColorRange.MPEG)
 
+    def to_yuv_over(self, original: Original, pixels: np.ndarray, pixel_format: str) -> av.VideoFrame:
+        """Adds only the change in `pixels` to the original samples.
+
+        A trip through RGB alone would blur subsampled colour, and clip what lies outside RGB's range.
+        """
+        result, before = self.to_yuv(pixels, pixel_format), self.to_yuv(original.pixels, pixel_format)
+        stored = self._convert(original.frame, pixel_format, result.color_range)
+        peak = 2 ** result.format.components[0].bits - 1
+        for new, old, base in zip(*map(_planes, (result, before, stored)), strict=True):
+            new[:] = np.clip(new.astype(np.int16) - old + base, 0, peak)
+        return result
+
     def _convert(self, frame: av.VideoFrame, pixel_format: str, color_range: int) -> av.VideoFrame:
         return self.scaler.reformat(
             frame, self.width, self.height, pixel_format, interpolation=ACCURATE, dst_color_range=color_range, threads=1
         )
+
+
+def _planes(frame: av.VideoFrame) -> list[np.ndarray]:
+    dtype = np.int16 if frame.format.components[0].bits > 8 else np.uint8
+    planes: tuple[Any, ...] = frame.planes  # buffers, which the stubs do not say
+    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in planes]
+
+
+def is_yuv(frame: av.VideoFrame) -> bool:
+    return not (frame.format.is_rgb or frame.format.has_palette) and len(frame.format.components) >= 3
 
 
 def _hdr10_parameters(side_data: dict[str, bytes]) -> tuple[str, ...]:

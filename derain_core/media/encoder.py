@@ -1,6 +1,7 @@
 """Encodes frames into a file that holds only the picture, starting at time zero."""
 
 import math
+import os
 from fractions import Fraction
 from pathlib import Path
 
@@ -19,10 +20,12 @@ CODEC_OPTIONS = {
     "libx264": {"crf": "12", "preset": "superfast", "bf": "0"},
     "libx265": {"crf": "12", "preset": "superfast", "bf": "0"},
     "libvpx-vp9": {"crf": "12", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"},
+    "libsvtav1": {"crf": "12", "preset": "10"},
     "gif": {},
 }
-X265_MIN_SIDE = 64
+DEEP_CODEC_MIN_SIDE = 64  # x265 refuses tiny frames, and SVT-AV1 crashes on them
 GIF_CLEAR = 255  # the palette entry of transparent pixels
+os.environ.setdefault("SVT_LOG", "1")  # the AV1 encoder has no other switch for its banner
 
 
 class Encoder:
@@ -47,9 +50,9 @@ class Encoder:
         assert isinstance(stream, av.VideoStream)
         self.stream = stream
         context = stream.codec_context
-        chroma = "444" if (width % 2 or height % 2) and codec != "libvpx-vp9" else coding.chroma  # H.26x cannot halve
-        self.pixel_format = "pal8" if codec == "gif" else f"yuv{chroma}p{'10le' if coding.deep else ''}"
-        context.pix_fmt = self.pixel_format
+        context.pix_fmt = self.pixel_format = _pixel_format(clip, codec)
+        if codec == "libx265" and container.muxer != "matroska":
+            context.codec_tag = "hvc1"  # Apple's players refuse the default, hev1
         context.thread_type = "AUTO"
         coding.tag(context)
         turned = coding.orientation.transpose and not container.rotates
@@ -69,7 +72,10 @@ class Encoder:
             picture = _to_palette(frame)
         else:
             pixels = self.orientation.apply(to_depth(frame.pixels, self.clip.coding.deep))
-            picture = self.converter.to_yuv(pixels, self.pixel_format)
+            if frame.original and self.orientation == self.clip.coding.orientation.inverse():
+                picture = self.converter.to_yuv_over(frame.original, pixels, self.pixel_format)
+            else:
+                picture = self.converter.to_yuv(pixels, self.pixel_format)
         picture.pts, picture.time_base = self.last_tick, self.time_base
         self._encode(picture)
 
@@ -84,11 +90,19 @@ class Encoder:
 
 
 def _codec(clip: Clip, container: Container) -> str:
-    if container.muxer in ("gif", "webm"):
-        return "gif" if container.muxer == "gif" else "libvpx-vp9"
-    # Players expect 10 bits in HEVC, and few decode them in H.264.
-    hevc = clip.coding.deep and container.muxer != "avi" and min(clip.width, clip.height) >= X265_MIN_SIDE
-    return "libx265" if hevc else "libx264"
+    deep = clip.coding.deep and min(clip.width, clip.height) >= DEEP_CODEC_MIN_SIDE
+    if container.muxer == "gif":
+        return "gif"
+    if container.muxer == "webm":  # PyAV's VP9 encoder is built for 8 bits only
+        return "libsvtav1" if deep else "libvpx-vp9"
+    return "libx265" if deep and container.muxer != "avi" else "libx264"  # few players decode 10-bit H.264
+
+
+def _pixel_format(clip: Clip, codec: str) -> str:
+    if codec not in ("libx264", "libx265"):
+        return {"gif": "pal8", "libvpx-vp9": "yuv420p", "libsvtav1": "yuv420p10le"}[codec]
+    chroma = "444" if clip.width % 2 or clip.height % 2 else clip.coding.chroma  # these two cannot halve an odd size
+    return f"yuv{chroma}p{'10le' if clip.coding.deep else ''}"
 
 
 def _time_base(clip: Clip, container: Container) -> Fraction:
@@ -110,8 +124,9 @@ def _to_palette(frame: Frame) -> av.VideoFrame:
     image = Image.fromarray(to_depth(frame.pixels, deep=False)).quantize(GIF_CLEAR)
     indices = np.array(image)
     colours = np.reshape(image.getpalette() or [], (-1, 3))[:GIF_CLEAR]
-    palette = np.zeros((256, 4), np.uint8)  # ARGB
-    palette[: len(colours)] = np.insert(colours, 0, 255, axis=1)
+    palette = np.full((256, 4), 255, np.uint8)  # ARGB
+    palette[: len(colours), 1:] = colours
+    palette[GIF_CLEAR, 0] = 0
     if frame.alpha is not None:
         indices[to_depth(frame.alpha, deep=False) < 128] = GIF_CLEAR
     return av.VideoFrame.from_ndarray((indices, palette), "pal8")  # type: ignore[arg-type]

@@ -18,7 +18,8 @@ def url(path: Path) -> str:
 
 
 def open_container(path: Path) -> InputContainer:
-    return av.open(url(path), container_options=dict(INPUT_GUARD), metadata_errors="replace")
+    options = INPUT_GUARD | {"fflags": "-genpts"}  # PyAV's guessed timestamps are wrong for H.264 in AVI
+    return av.open(url(path), container_options=options, metadata_errors="replace")
 
 
 def input_arguments(path: Path) -> list[str]:

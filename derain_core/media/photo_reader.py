@@ -126,6 +126,8 @@ def _metadata(image: Image.Image) -> dict[str, Any]:
     metadata = {key: image.info.get(key) for key in ("icc_profile", "nclx_profile", "dpi", "xmp")}
     if image.mode in ("CMYK", "LAB"):  # the pixels are sRGB by now
         metadata["icc_profile"] = None
+    if metadata["dpi"] in ((0, 0), (1, 1)):  # what Pillow makes of none
+        metadata["dpi"] = None
     if isinstance(xmp := metadata["xmp"], bytes):
         metadata["xmp"] = re.sub(rb'(tiff:Orientation(?:="|>))[2-8]', rb"\g<1>1", xmp)
     metadata["exif"] = _upright_exif(image)
@@ -137,6 +139,7 @@ def _upright_exif(image: Image.Image) -> bytes | None:
     for tag in KEPT_TAGS:
         if tag in source:
             kept[tag] = source.get_ifd(tag) if tag in (Tag.ExifOffset, Tag.GPSInfo) else source[tag]
-    if Tag.ExifInteroperabilityOffset in kept.get(Tag.ExifOffset, ()):
+    # Saving follows this pointer, which in a TIFF leads into a file that is closed by now.
+    if kept.get(Tag.ExifOffset, {}).pop(Tag.ExifInteroperabilityOffset, None) and image.format != "TIFF":
         kept[Tag.ExifOffset][Tag.ExifInteroperabilityOffset] = source.get_ifd(ExifTags.IFD.Interop)
     return kept.tobytes() if kept else None

@@ -63,6 +63,8 @@ def encode_photo(photo: Photo, path: Path) -> None:
     photo = _fit(photo, name)
     channels, options = photo.channels(), FORMATS[name].options | photo.metadata
     deep = channels.dtype == np.uint16
+    if name == "AVIF" and photo.grey:
+        options["subsampling"] = "4:0:0"
     if name == "TIFF":
         _write_tiff(channels, photo.metadata, path)
     elif name == "HEIF":
@@ -139,6 +141,8 @@ def _write_tiff(channels: np.ndarray, metadata: dict[str, Any], path: Path) -> N
         tag.InterColorProfile: metadata.get("icc_profile"),
         tag.XMLPacket: metadata.get("xmp"),
     }
+    if dpi := metadata.get("dpi"):
+        tags |= {tag.XResolution: dpi[0], tag.YResolution: dpi[1], tag.ResolutionUnit: 2}
     tags.get(tag.ExifOffset, {}).pop(tag.ExifInteroperabilityOffset, None)  # an offset into the old file
     directory = TiffImagePlugin.ImageFileDirectory_v2()
     directory.update({key: value for key, value in tags.items() if value is not None})

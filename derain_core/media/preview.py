@@ -33,9 +33,6 @@ def write_preview(clip: Clip, path: str | Path, overwrite: bool = False) -> None
 
 
 def _preview_size(clip: Clip) -> tuple[int, int]:
-    stretch_x, stretch_y = (
-        (1, clip.coding.pixel_aspect) if clip.coding.orientation.transpose else (clip.coding.pixel_aspect, 1)
-    )
-    width, height = float(clip.width * stretch_x), float(clip.height * stretch_y)
+    width, height = clip.shown_size
     scale = min(1, MAX_PREVIEW_SIDE / max(width, height))
     return max(2, 2 * round(width * scale / 2)), max(2, 2 * round(height * scale / 2))

@@ -11,6 +11,8 @@ MP4_TAGS = {
     *("major_brand", "minor_version", "compatible_brands", "encoder", "creation_time", "location", "location-eng"),
     *("title", "artist", "album", "comment", "copyright", "date", "description", "genre"),
 }
+# Seeking leaves earlier cues in, at negative times. Drop them, and shorten the one that spans the cut.
+CUES_FROM_ZERO = r"noise=amount=0:drop=lte(pts+duration\,0),setts=ts=max(PTS\,0):duration=DURATION+min(PTS\,0)"
 
 
 def remux(picture: Path, start_s: float, end_s: float, clip: Clip, container: Container, output: Path) -> None:
@@ -28,17 +30,29 @@ def remux(picture: Path, start_s: float, end_s: float, clip: Clip, container: Co
         arguments += ["-map", f"1:{track.stream}"]
         if cut or not container.holds(track.codec):
             arguments += _conversion(track, container, number)
+    if cut and container.subtitles:  # the input's own limit does not apply to cues and chapters
+        arguments += ["-t", f"{end_s - start_s:.6f}"]
     if container.muxer == "matroska" and clip.container == "matroska":
         arguments += ["-map", "1:t?"]  # the subtitles' fonts
     if container.muxer in ("mp4", "mov"):
-        keyed = {tag.lower() for tag in clip.tags} - MP4_TAGS
-        arguments += ["-movflags", "+faststart+use_metadata_tags" if keyed else "+faststart"]
+        arguments += _mp4_arguments(clip.tags)
+    if container.muxer == "webm":  # its codecs do not record the shape of a pixel
+        width, height = clip.shown_size
+        arguments += ["-aspect", f"{width / height:.9f}"]
     run_ffmpeg(*arguments, "-avoid_negative_ts", "disabled", "-f", container.muxer, url(output))
 
 
 def cut_arguments(start_s: float, end_s: float) -> list[str]:
     """Input options that take this stretch of the file's own clock, and move it to zero."""
     return ["-seek_timestamp", "1", "-ss", f"{start_s:.6f}", "-t", f"{end_s - start_s:.6f}"]
+
+
+def _mp4_arguments(tags: dict[str, str]) -> list[str]:
+    if {tag.lower() for tag in tags} <= MP4_TAGS:
+        return ["-movflags", "+faststart"]
+    # The keyed form repeats the date, and FFmpeg reads such a pair back as "date;date", which it cannot write again.
+    date = tags.get("creation_time", "").partition(";")[0]
+    return ["-movflags", "+faststart+use_metadata_tags", "-metadata", f"creation_time={date}"]
 
 
 def _fits(track: Track, container: Container, cut: bool) -> bool:
@@ -51,7 +65,7 @@ def _fits(track: Track, container: Container, cut: bool) -> bool:
 
 def _conversion(track: Track, container: Container, number: int) -> list[str]:
     if track.kind == "subtitle":
-        return [f"-codec:{number}", container.subtitles[0]]
+        return [f"-codec:{number}", container.subtitles[0], f"-bsf:{number}", CUES_FROM_ZERO]
     filters = "aresample=async=1:first_pts=0"  # silence where the track has a gap or starts late
     if container.sound[0] == "opus":
         filters += ",aformat=channel_layouts=7.1|5.1|stereo|mono"

@@ -1,0 +1,33 @@
+"""Shared fixtures. Codecs and Gradio are imported inside them, so that the networks' tests run without either."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+
+class Inverter:
+    """Stands in for both derainers. An inverted picture shows that every pixel went through, once."""
+
+    def __init__(self):
+        self.settings = []
+
+    def run(self, pixels, settings):
+        self.settings.append(settings)
+        return np.invert(pixels)
+
+    def stream(self, frames):
+        held = []  # reads ahead, as the network does
+        for pixels in frames:
+            held.append(SimpleNamespace(pixels=np.invert(pixels), source=pixels, angle_deg=0.0, velocity_deg=0.0))
+            if len(held) > 2:
+                yield held.pop(0)
+        yield from held
+
+
+@pytest.fixture
+def inverter(monkeypatch):
+    stand_in = Inverter()
+    monkeypatch.setattr("derain_core.jobs.photo_derainer", lambda *_: stand_in)
+    monkeypatch.setattr("derain_core.jobs.video_derainer", lambda *_: stand_in)
+    return stand_in

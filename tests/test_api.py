@@ -1,0 +1,145 @@
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from media_files import BARS, BEEP, MOVING, beep_time, difference, make_clip, names, picture, probe, shown
+from PIL import Image
+
+from derain_core import DerainError, PhotoSettings, derain_photo, derain_video, jobs
+from derain_core.batch import BatchError
+from derain_core.media.clip_reader import read_clip
+
+pytestmark = pytest.mark.usefixtures("inverter")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for name in ("a.bmp", "a.png", "z.TIF"):
+        Image.fromarray(picture()).save(folder / name)
+    return folder
+
+
+@pytest.fixture
+def report_times(monkeypatch):
+    """Replaces the report with one that lists the frames' times."""
+
+    class Report:
+        def __init__(self, folder, clip):
+            self.path, self.times = folder / "motion.csv", []
+
+        def __enter__(self):
+            return self
+
+        def add(self, time_s, frame):
+            self.times.append(time_s)
+
+        def __exit__(self, *error):
+            np.savetxt(self.path, self.times)
+
+    monkeypatch.setitem(sys.modules, "derain_core.report", SimpleNamespace(Report=Report))
+    return lambda folder: np.loadtxt(folder / "motion.csv")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_an_array_comes_back_as_an_array(channels, dtype):
+    pixels = picture(channels=channels, dtype=dtype)
+    result = derain_photo(pixels)
+    assert result.dtype == dtype
+    assert np.array_equal(result, ~pixels)
+
+
+def test_an_image_comes_back_as_an_image_with_its_alpha():
+    assert derain_photo(Image.new("RGBA", (1, 1), (0, 55, 255, 9))).getpixel((0, 0)) == (255, 200, 0, 9)
+
+
+@pytest.mark.parametrize("array", [np.zeros((4, 4, 3)), np.zeros((3, 8, 8), np.uint8), np.zeros((0, 4, 3), np.uint8)])
+def test_an_array_that_is_no_picture_is_refused(array):
+    with pytest.raises(DerainError, match="pixels must be"):
+        derain_photo(array)
+
+
+def test_a_file_is_written_with_the_given_settings(photos, tmp_path, inverter):
+    settings = PhotoSettings(seed=7)
+    output = derain_photo(str(photos / "a.png"), tmp_path / "new" / "out.png", settings)
+    assert np.array_equal(Image.open(output), ~picture())
+    assert inverter.settings == [settings]
+
+
+def test_an_existing_result_is_replaced_only_on_request(photos, inverter):
+    with pytest.raises(DerainError, match="already exists"):
+        derain_photo(photos / "a.png", photos / "a.bmp")
+    assert inverter.settings == []
+    assert np.array_equal(Image.open(derain_photo(photos / "a.png", photos / "a.bmp", overwrite=True)), ~picture())
+
+
+def test_an_input_is_never_overwritten(photos, tmp_path):
+    (link := tmp_path / "link.png").symlink_to(photo := photos / "a.png")
+    clip = make_clip(tmp_path / "in.mp4")
+    for derain, source, output in [
+        *((derain_photo, photo, output) for output in (photo, link, photos)),
+        (derain_photo, Image.open(photo), photo),
+        (derain_photo, photos, photos),
+        (derain_video, photos, photos),
+        (derain_video, clip, clip),
+        (derain_video, tmp_path, tmp_path),
+    ]:
+        with pytest.raises(DerainError, match="is the input"):
+            derain(source, output, overwrite=True)
+
+
+def test_a_batch_goes_on_past_a_bad_file_and_resumes(photos, tmp_path, inverter):
+    (photos / "m.jpg").write_text("no photo")
+    with pytest.raises(BatchError) as caught:
+        derain_photo(photos, tmp_path / "out")
+    assert [failure.path.name for failure in caught.value.failures] == ["m.jpg"]
+    assert names(tmp_path / "out") == ["a.bmp.png", "a.png.png", "z.png"]
+    Image.fromarray(picture()).save(photos / "m.jpg")
+    assert "m.png" in names(derain_photo(photos, tmp_path / "out", resume=True))
+    assert len(inverter.settings) == 4
+
+
+def test_a_fault_of_the_set_up_ends_a_batch(photos, tmp_path, inverter):
+    def run(pixels, settings):
+        raise DerainError("no weights")
+
+    inverter.run = run
+    with pytest.raises(DerainError, match=r"^no weights$"):
+        derain_photo(photos, tmp_path / "out")
+
+
+def test_a_clip_is_derained_with_its_sound_and_report(tmp_path, report_times):
+    source = make_clip(tmp_path / "in.mp4", video=f"{MOVING},hue=s=0", sound=BEEP)
+    output = derain_video(source, tmp_path / "out.mp4", report=tmp_path / "report")
+    assert difference(shown(output), ~shown(source)) < 2
+    assert beep_time(output) == beep_time(source)
+    assert report_times(tmp_path / "report") == pytest.approx(probe(source).times)
+
+
+def test_a_folder_of_frames_gives_pngs_with_the_same_stems(photos, tmp_path):
+    output = derain_video(photos, tmp_path / "out")
+    assert names(output) == ["a.bmp.png", "a.png.png", "z.png"]
+    assert np.array_equal(Image.open(output / "z.png"), ~picture())
+
+
+def test_a_folder_of_clips_gives_clips_and_a_report_each(tmp_path, report_times):
+    (folder := tmp_path / "in").mkdir()
+    (folder / "0.mp4").touch()
+    for name in ("a.mp4", "a.mkv"):
+        make_clip(folder / name, video=BARS)
+    with pytest.raises(BatchError, match="1 of 3"):
+        derain_video(folder, tmp_path / "out", report=tmp_path / "report")
+    assert names(tmp_path / "out") == names(tmp_path / "report") == ["a.mkv", "a.mp4"]
+    assert len(report_times(tmp_path / "report" / "a.mkv")) == 10
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out"])
+def test_a_job_closed_early_leaves_nothing(tmp_path, inverter, report_times, name):
+    clip = read_clip(make_clip(tmp_path / "in.mp4"))
+    job = jobs.restore_clip(clip, tmp_path / name, inverter, report=tmp_path / "report")
+    steps = [next(job) for _ in range(3)]
+    assert [(step.done, step.total, step.time_s) for step in steps] == [(1, 20, 0), (2, 20, 0.1), (3, 20, 0.2)]
+    job.close()
+    assert names(tmp_path) == ["in.mp4"]

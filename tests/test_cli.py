@@ -1,0 +1,115 @@
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from media_files import make_clip, names, picture, probe
+from PIL import Image
+
+from derain_core import PhotoSettings
+from derain_core.cli import main
+
+ROOT = Path(__file__).parent.parent
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+STAND_IN = "import conftest; from derain_core import jobs; jobs.photo_derainer = jobs.video_derainer = lambda *_: net"
+
+
+def start(prelude, *arguments):
+    """Runs the command in a new interpreter, after the code in `prelude`."""
+    code = f"import sys; sys.path.append('tests')\n{prelude}\nfrom derain_core.cli import main; sys.exit(main())"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "-c", code, *arguments], cwd=ROOT, text=True, **pipes)
+
+
+def without(*modules):
+    return f"sys.modules.update(dict.fromkeys({modules}))"
+
+
+def test_help_needs_no_heavy_library():
+    process = start(without("torch", "av", "pillow_heif", "gradio"), "--help")
+    assert "derain a photo" in process.communicate()[0]
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize(("command", "output"), [("photo", "out.png"), ("video", "out.mp4")])
+def test_bad_input_gets_one_line_before_torch_is_imported(tmp_path, command, output):
+    (source := tmp_path / "two\nlines.dat").write_text("hello")
+    process = start(without("torch"), command, source, "-o", tmp_path / output)
+    (line,) = process.communicate()[1].splitlines()
+    assert line.startswith(f"derain: {tmp_path}/two\\nlines.dat: is not a")
+    assert (process.returncode, names(tmp_path)) == (1, [source.name])
+
+
+def test_options_become_settings(tmp_path, monkeypatch, inverter):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(picture()).save("-in.png")
+    options = "--preset paper --lambda1 5 --lambda2 0.5 --ts 0.2 --steps 3 --seed 9"
+    assert main(["photo", *options.split(), "--output=-out.png", "--", "-in.png"]) == 0
+    assert main(["photo", "./-in.png", "-o", "./-out.png", "--overwrite"]) == 0
+    assert inverter.settings == [PhotoSettings(5, 0.5, 0.2, 3, 9, "paper"), PhotoSettings()]
+    assert np.array_equal(Image.open("-out.png"), ~picture())
+
+
+def test_a_setting_out_of_range_is_refused(capsys):
+    assert main(["photo", "in.png", "-o", "out.png", "--ts", "2"]) == 1
+    assert capsys.readouterr().err == "derain: ts must be from 0.01 to 1, not 2.0\n"
+
+
+def test_a_batch_lists_its_failures(tmp_path, inverter, capsys):
+    Image.fromarray(picture()).save(tmp_path / "b.png")
+    (tmp_path / "a.png").touch()
+    assert main(["photo", str(tmp_path), "-o", str(tmp_path / "out")]) == 1
+    failure, summary = capsys.readouterr().err.splitlines()
+    assert failure == f"derain: {tmp_path / 'a.png'}: is empty"
+    assert summary.startswith("derain: 1 of 2 files failed")
+    assert names(tmp_path / "out") == ["b.png"]
+
+
+def test_video_takes_a_rate_and_a_trim(tmp_path, inverter):
+    for number in range(6):
+        Image.fromarray(picture()).save(tmp_path / f"{number}.png")
+    output = tmp_path / "out" / "clip.mp4"
+    assert main(["video", str(tmp_path), "-o", str(output), "--fps", "2", "--start", "1", "--end", "2.5"]) == 0
+    assert probe(output).times == [0, 0.5, 1]
+
+
+def test_ui_options_reach_the_app(monkeypatch):
+    calls = []
+    monkeypatch.setitem(sys.modules, "derain_core.ui", SimpleNamespace(launch=lambda **options: calls.append(options)))
+    assert main(["ui", "--port", "8000", "--auth", "me:a:b"]) == 0
+    assert calls == [{"host": None, "port": 8000, "auth": ("me", "a:b"), "device": None, "weights": None}]
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_stopped_run_leaves_no_result(tmp_path, name):
+    stalls = f"""{STAND_IN}
+import itertools, signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored if the tests run in the background
+class net:
+    def stream(frames):
+        yield from itertools.islice(conftest.Inverter().stream(frames), 10)
+        print(flush=True)
+        time.sleep(60)"""
+    process = start(stalls, "video", make_clip(tmp_path / "in.mp4"), "-o", tmp_path / "out.mp4")
+    process.stdout.readline()
+    process.send_signal(number := getattr(signal, name))
+    assert "Traceback" not in process.communicate(timeout=30)[1]
+    left = names(tmp_path)
+    if name == "SIGKILL":  # nothing can clean up after it, but the draft is hidden
+        assert left.pop(0).startswith(".derain-")
+    assert (left, process.returncode) == (["in.mp4"], -number if name == "SIGKILL" else 128 + number)
+
+
+@posix_only
+@pytest.mark.parametrize(("command", "output"), [("photo", "out.png"), ("video", "out.mp4"), ("video", "out")])
+def test_a_full_disk_gets_one_line_and_no_result(tmp_path, command, output):
+    (source := tmp_path / "in").mkdir()
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)).save(source / "1.png")
+    full = f"{STAND_IN}; net = conftest.Inverter(); import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (999, 999))"
+    process = start(full, command, source / "1.png" if command == "photo" else source, "-o", tmp_path / output)
+    assert process.communicate()[1] == f"derain: {tmp_path / output}: cannot be written (File too large)\n"
+    assert (process.returncode, names(tmp_path)) == (1, ["in"])

@@ -1,0 +1,139 @@
+"""Bad clips, and outputs that must appear whole or not at all."""
+
+import socket
+import threading
+
+import pytest
+from media_files import BEEP, MOVING, copy_clip, cut_short, ffmpeg, make_clip, names, picture
+from PIL import Image
+
+from derain_core import DerainError
+from derain_core.media.atomic import atomic_output
+from derain_core.media.clip_reader import read_clip
+from derain_core.media.folders import png_names
+from derain_core.media.overlap import QUEUE_LENGTH, read_ahead, write_behind
+
+
+@pytest.mark.parametrize("share", [0.5, 0.9])
+@pytest.mark.parametrize(
+    ("suffix", "options"),
+    [(suffix, "") for suffix in (".mp4", ".mkv", ".webm", ".avi", ".gif")]
+    + [(".mp4", "-movflags faststart"), (".mp4", "-movflags frag_keyframe+empty_moov"), (".webm", "-live 1")],
+)
+def test_a_cut_clip_is_refused_before_any_work(tmp_path, suffix, options, share, capfd):
+    source = cut_short(make_clip(tmp_path / f"cut{suffix}", options), share)
+    with pytest.raises(DerainError, match=rf"cut\{suffix}: .*cut short"):
+        read_clip(source)
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+def test_a_hole_in_the_middle_gives_no_result(tmp_path, suffix):
+    source = make_clip(tmp_path / f"in{suffix}", "-c:v libx264")
+    data = bytearray(source.read_bytes())
+    data[-len(data) // 3 : -len(data) // 5] = bytes(-len(data) // 5 - -len(data) // 3)
+    source.write_bytes(data)
+    with pytest.raises(DerainError, match="is damaged"):
+        copy_clip(source, ".mov")
+    assert names(tmp_path) == [source.name]
+
+
+def song_with_cover(path):
+    ffmpeg(f"-f lavfi -i {BEEP} -f lavfi -i color=r=1:d=1 -c:v png -disposition:v attached_pic", path)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda path: None, "No such file"),
+        (lambda path: path.touch(), "is empty"),
+        (lambda path: path.write_text("hello"), "is not an MP4"),
+        (lambda path: Image.fromarray(picture()).save(path, "PNG"), "is not an MP4"),
+        (lambda path: Image.fromarray(picture()).save(path, "AVIF"), "is a photo"),
+        (lambda path: ffmpeg(f"-f lavfi -i {BEEP}", path), "has sound but no picture"),
+        (song_with_cover, "has sound but no picture"),
+        (lambda path: make_clip(path, "-c:v mjpeg", "color=s=6200x6000:r=1:d=1"), "over the limit of 36 megapixels"),
+        (lambda path: path.mkdir(), "holds no frames"),
+    ],
+)
+def test_what_is_no_clip_is_refused_by_name(tmp_path, make, cause):
+    make(tmp_path / "bad.mp4")
+    with pytest.raises(DerainError, match=f"bad.mp4: .*{cause}"):
+        read_clip(tmp_path / "bad.mp4")
+
+
+@pytest.mark.parametrize("name", ["list.mp4", "list.m3u8"])
+def test_a_playlist_opens_no_file_and_no_address(tmp_path, name):
+    ffmpeg(f"-f lavfi -i {MOVING}", tmp_path / "private.ts")
+    hls = "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{}\n#EXT-X-ENDLIST\n"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"http://127.0.0.1:{server.getsockname()[1]}/a.ts"
+        for text in ("ffconcat version 1.0\nfile private.ts\n", hls.format("private.ts"), hls.format(address)):
+            (tmp_path / name).write_text(text)
+            with pytest.raises(DerainError, match="is not an MP4"):
+                read_clip(tmp_path / name)
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_a_frame_of_another_size_is_named(tmp_path):
+    Image.new("RGB", (16, 16)).save(tmp_path / "1.png")
+    Image.new("RGB", (16, 8)).save(tmp_path / "2.png")
+    with pytest.raises(DerainError, match=r"2\.png: is 16×8, but the first frame is 16×16"):
+        read_clip(tmp_path)
+
+
+def test_an_empty_trim_is_refused(tmp_path):
+    with pytest.raises(DerainError, match="has no frames from 5 s"):
+        read_clip(make_clip(tmp_path / "in.mp4")).trimmed(5)
+
+
+def test_a_failed_write_keeps_the_old_result(tmp_path):
+    (path := tmp_path / "out.txt").write_text("old")
+    with pytest.raises(KeyboardInterrupt), atomic_output(path, overwrite=True) as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    assert (names(tmp_path), path.read_text()) == (["out.txt"], "old")
+
+
+def test_a_result_that_appeared_meanwhile_is_not_replaced(tmp_path):
+    with pytest.raises(DerainError, match="already exists"), atomic_output(path := tmp_path / "out.txt") as draft:
+        draft.write_text("ours")
+        path.write_text("theirs")
+    assert path.read_text() == "theirs"
+
+
+def test_overwriting_a_folder_spares_its_other_files(tmp_path):
+    (tmp_path / "a").write_text("old")
+    (tmp_path / "diary").write_text("precious")
+    with atomic_output(tmp_path, overwrite=True, folder=True) as draft:
+        (draft / "a").write_text("new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "new", "diary": "precious"}
+
+
+def test_a_folder_of_results_never_replaces_the_input(tmp_path):
+    (source := tmp_path / "rain.mp4").write_text("input")
+    with pytest.raises(DerainError, match="is the input"), atomic_output(tmp_path, True, source, folder=True) as draft:
+        (draft / "rain.mp4").write_text("result")
+    assert source.read_text() == "input"
+
+
+def test_shared_stems_get_distinct_names(tmp_path):
+    files = [tmp_path / name for name in ("a.jpg", "A.png", "a.jpg.png", "b.jpg")]
+    assert png_names(files) == ["a.jpg_.png", "A.png.png", "a.jpg.png", "b.png"]
+
+
+def test_reading_stays_a_few_items_ahead_and_stops_when_closed():
+    made = []
+    items = read_ahead(made.append(number) or number for number in range(1000))
+    assert [next(items), next(items)] == [0, 1]
+    items.close()
+    assert len(made) <= 2 + QUEUE_LENGTH
+    assert not any(thread.name.startswith("derain") for thread in threading.enumerate())
+
+
+def test_an_error_of_the_last_write_is_raised():
+    with pytest.raises(ZeroDivisionError), write_behind(lambda number: 1 / number) as write:
+        write(1)
+        write(0)
