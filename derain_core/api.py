@@ -49,7 +49,8 @@ def derain_photo(
     def restore_to_file(picture: Picture, path: Path) -> None:
         photo = _read(picture)
         check_photo_output(photo, path, overwrite, _file_of(picture))
-        write_photo(restore(photo), path, overwrite)
+        photo = restore(photo)  # frees the input before the encoder needs the memory
+        write_photo(photo, path, overwrite)
 
     if isinstance(source, str):
         source = Path(source)

@@ -44,6 +44,19 @@ def test_an_avi_with_reordered_frames_keeps_them_evenly_spaced(tmp_path):
     assert probe(copy_clip(source, ".mp4")).times == pytest.approx(np.arange(20) / 10)
 
 
+def test_a_clip_cut_without_encoding_shows_only_its_own_frames(tmp_path):
+    ffmpeg("-ss 0.4 -i", make_clip(tmp_path / "whole.mp4"), "-c copy", source := tmp_path / "in.mp4")
+    assert read_clip(source).frame_count == 16
+    assert difference(shown(copy_clip(source, ".mp4")), shown(source)) < 3
+
+
+def test_a_change_of_size_is_scaled_to_the_first_frame(tmp_path):
+    parts = [ffmpeg(f"-f lavfi -i testsrc2=s={size}:r=10:d=1 -bf 0 -f h264 -") for size in ("96x64", "48x32")]
+    (tmp_path / "call.h264").write_bytes(b"".join(parts))
+    ffmpeg("-r 10 -i", tmp_path / "call.h264", "-c copy", source := tmp_path / "in.mkv")
+    assert [(frame.width, frame.height) for frame in probe(copy_clip(source, ".mp4")).frames] == [(96, 64)] * 20
+
+
 def test_a_live_recording_has_no_frame_count_and_still_works(tmp_path):
     (source := tmp_path / "live.webm").write_bytes(ffmpeg(f"-f lavfi -i {MOVING} -live 1 -f webm -"))
     assert read_clip(source).frame_count == len(probe(copy_clip(source, ".mp4")).frames) == 20

@@ -74,7 +74,17 @@ def test_metadata_is_kept(tmp_path, suffix, dtype):
     assert exif.get_ifd(Tag.ExifOffset)[Tag.DateTimeOriginal] == "2020:01:02 03:04:05"
     assert exif.get_ifd(Tag.GPSInfo)[ExifTags.GPS.GPSLatitudeRef] == "N"
     assert result.info["icc_profile"] == SRGB
-    assert suffix == ".png" or b'Rating="4"' in result.info["xmp"]
+    assert b'Rating="4" tiff:Orientation="1"' in result.info["xmp"]
+
+
+def test_malformed_exif_costs_only_itself(tmp_path):
+    entries = [(Tag.Make, 2, 3, b"Ok"), (Tag.Orientation, 3, 1, b"\6"), (Tag.XResolution, 2, 3, b"72")]  # as text
+    exif = b"Exif\0\0II*\0\x08\0\0\0\3\0" + b"".join(struct.pack("<HHI4s", *entry) for entry in entries) + bytes(4)
+    Image.fromarray(picture()).save(tmp_path / "in.jpg", exif=exif)
+    Image.fromarray(picture()).save(tmp_path / "junk.png", exif=b"Exif\0\0no directory")
+    result = Image.open(copied(tmp_path / "in.jpg", ".png"))
+    assert (result.size, dict(result.getexif())) == ((40, 56), {Tag.Make: "Ok"})
+    assert np.array_equal(read_photo(tmp_path / "junk.png").pixels, picture())
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".bmp"])

@@ -1,6 +1,7 @@
 """Reads a clip: a video file with its own timestamps, or a folder of frames."""
 
 import math
+from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -43,8 +44,6 @@ def read_clip(path: str | Path, fps: float = DEFAULT_FPS) -> Clip:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class VideoFile(Clip):
-    lag: int  # ticks by which reordered frames leave the decoder late, in an AVI, which has only decoding times
-
     def _decode(self) -> Generator[Frame, None, None]:
         orientation = self.coding.orientation
         converter = Converter(self.coding, *orientation.size(self.width, self.height))
@@ -52,7 +51,7 @@ class VideoFile(Clip):
             stream = _picture_stream(self.path, container)
             if self.start_s - SEEK_MARGIN_S > self.times[0] and self.container != "gif":  # a GIF has no keyframes
                 container.seek(int((self.start_s - SEEK_MARGIN_S) / self.time_base), stream=stream)
-            for time_s, frame in self._timed(container.decode(stream)):
+            for time_s, frame in self._timed(container.demux(stream), stream.codec_context.reorder_depth):
                 if time_s >= self.end_s:
                     break
                 if time_s < self.start_s:
@@ -68,14 +67,21 @@ class VideoFile(Clip):
                     original=Original(frame, pixels) if is_yuv(frame) else None,
                 )
 
-    def _timed(self, frames: Iterator[av.VideoFrame]) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Times that always rise: an AVI's last frames have no timestamp, and recorders repeat some."""
-        earliest, expected = -math.inf, 0.0
-        for frame in frames:
-            stamp = frame.best_effort_timestamp
-            tick = int(max(expected if stamp is None else stamp - self.lag, earliest))
-            earliest, expected = tick + 1, tick + frame.duration
-            yield float(tick * self.time_base), frame
+    def _timed(
+        self, packets: Iterator["av.Packet[av.VideoStream]"], depth: int
+    ) -> Iterator[tuple[float, av.VideoFrame]]:
+        """Frames with times that always rise, though recorders repeat some and omit others."""
+        # An AVI times only its packets. A frame takes the oldest time still inside the decoder, `depth` frames deep.
+        slots: deque[int | None] = deque(maxlen=depth + 1)
+        earliest, expected = -math.inf, 0
+        for packet in packets:
+            if packet.size and self.container == "avi":
+                slots.append(packet.dts)
+            for frame in packet.decode():
+                stamp = slots.popleft() if slots else frame.best_effort_timestamp
+                tick = int(max(expected if stamp is None else stamp, earliest))
+                earliest, expected = tick + 1, tick + frame.duration
+                yield float(tick * self.time_base), frame
 
 
 def _gif_alpha(frame: av.VideoFrame) -> np.ndarray | None:
@@ -102,7 +108,7 @@ def _scan(path: Path, container: InputContainer, stream: av.stream.Stream) -> np
         if packet.is_corrupt:
             raise FileError(path, DAMAGED)
         if packet.size and not packet.is_discard:
-            ticks.append((packet.dts or 0) if packet.pts is None else packet.pts)
+            ticks.append((packet.dts or 0) if packet.pts is None or container.format.name == "avi" else packet.pts)
             end = max(end, ticks[-1] + (packet.duration or 1))
     if not (ticks and stream.time_base and is_whole(path, container)):
         raise FileError(path, DAMAGED)
@@ -117,9 +123,7 @@ def _describe(path: Path, container: InputContainer, times: np.ndarray) -> Video
     coding = Coding.of(first, stream.sample_aspect_ratio)
     width, height = coding.orientation.size(first.width, first.height)
     others = (*container.streams.audio, *container.streams.subtitles)
-    avi = container.format.name == "avi"
     return VideoFile(
-        lag=(first.best_effort_timestamp or 0) - round(times[0] / stream.time_base) if avi else 0,
         path=path,
         width=width,
         height=height,

@@ -1,12 +1,10 @@
 """Reads a photo. Pillow identifies and checks every file; samples deeper than it can hold are decoded again."""
 
 import io
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -16,21 +14,13 @@ from PIL import ExifTags, Image, ImageCms, ImageSequence, UnidentifiedImageError
 from derain_core.errors import DerainError
 from derain_core.media.faults import FileError, blame, check_input
 from derain_core.media.photo import MAX_PHOTO_PIXELS, PHOTO_FORMATS, Photo
-from derain_core.media.pixels import Orientation, swap_red_blue
+from derain_core.media.photo_metadata import read_metadata
+from derain_core.media.pixels import swap_red_blue
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PHOTO_PIXELS // 2  # Pillow warns above this number, and refuses above twice it
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # it warns of the damage that it then raises
-
-Tag = ExifTags.Base
-# The main directory's other tags say how the old file stored its pixels, which would be false of the new one.
-KEPT_TAGS = (
-    *(Tag.ImageDescription, Tag.Make, Tag.Model, Tag.Software, Tag.DateTime, Tag.Artist, Tag.Copyright),
-    *(Tag.DocumentName, Tag.HostComputer, Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit),
-    *(Tag.Rating, Tag.RatingPercent, Tag.XPTitle, Tag.XPComment, Tag.XPAuthor, Tag.XPKeywords, Tag.XPSubject),
-    *(Tag.ExifOffset, Tag.GPSInfo),
-)
 
 
 def read_photo(path: str | Path) -> Photo:
@@ -63,13 +53,15 @@ def from_image(image: Image.Image, channels: np.ndarray | None = None) -> Photo:
     """The upright photo in a Pillow image. `channels` stands in for the image's own pixels."""
     if channels is None:
         channels = _channels(image)
-    orientation = Orientation.from_exif(image.getexif().get(Tag.Orientation))
-    return Photo.from_channels(orientation.apply(channels), _metadata(image))
+    orientation, metadata = read_metadata(image)
+    return Photo.from_channels(orientation.apply(channels), metadata)
 
 
 def _picture_count(image: Image.Image) -> int:
     if image.format == "TIFF":  # the lowest bit marks a thumbnail
-        count = sum(not page.getexif().get(Tag.NewSubfileType, 0) & 1 for page in ImageSequence.Iterator(image))
+        count = sum(
+            not page.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1 for page in ImageSequence.Iterator(image)
+        )
         image.seek(0)
         return count
     # A camera's JPEG or HEIC has one main picture; the others are previews, gain maps and depth.
@@ -111,7 +103,7 @@ def _deep_channels(image: Image.Image, path: Path) -> np.ndarray | None:
 
 def _bit_depth(image: Image.Image, path: Path) -> int:
     if image.format == "TIFF":
-        return int(np.max(image.getexif().get(Tag.BitsPerSample, 1)))
+        return int(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 1)))
     with path.open("rb") as file:
         header = file.read(1 << 16)
     if image.format == "PNG":
@@ -120,26 +112,3 @@ def _bit_depth(image: Image.Image, path: Path) -> int:
         flags = header[header.index(b"av1C") + 6]
         return 12 if flags & 0x20 else 10 if flags & 0x40 else 8
     return image.info.get("bit_depth", 8)
-
-
-def _metadata(image: Image.Image) -> dict[str, Any]:
-    metadata = {key: image.info.get(key) for key in ("icc_profile", "nclx_profile", "dpi", "xmp")}
-    if image.mode in ("CMYK", "LAB"):  # the pixels are sRGB by now
-        metadata["icc_profile"] = None
-    if metadata["dpi"] in ((0, 0), (1, 1)):  # what Pillow makes of none
-        metadata["dpi"] = None
-    if isinstance(xmp := metadata["xmp"], bytes):
-        metadata["xmp"] = re.sub(rb'(tiff:Orientation(?:="|>))[2-8]', rb"\g<1>1", xmp)
-    metadata["exif"] = _upright_exif(image)
-    return {key: value for key, value in metadata.items() if value}
-
-
-def _upright_exif(image: Image.Image) -> bytes | None:
-    source, kept = image.getexif(), Image.Exif()
-    for tag in KEPT_TAGS:
-        if tag in source:
-            kept[tag] = source.get_ifd(tag) if tag in (Tag.ExifOffset, Tag.GPSInfo) else source[tag]
-    # Saving follows this pointer, which in a TIFF leads into a file that is closed by now.
-    if kept.get(Tag.ExifOffset, {}).pop(Tag.ExifInteroperabilityOffset, None) and image.format != "TIFF":
-        kept[Tag.ExifOffset][Tag.ExifInteroperabilityOffset] = source.get_ifd(ExifTags.IFD.Interop)
-    return kept.tobytes() if kept else None

@@ -9,8 +9,11 @@ from derain_core.media.ffmpeg import input_arguments, run_ffmpeg, url
 from derain_core.media.remux import cut_arguments
 
 MAX_PREVIEW_SIDE = 1920
-# 203 nits is the reference white of HDR (BT.2408); the curve is linear through the mid-tones and rolls off above.
-TONE_MAP = "zscale=t=linear:npl=203,format=gbrpf32le,zscale=p=bt709,tonemap=mobius:desat=0,zscale=t=bt709:m=bt709:r=tv"
+TONE_MAP = (
+    "setparams=color_primaries=bt2020:colorspace=bt2020nc,"  # as HDR prescribes; zscale fails if a file omits them
+    "zscale=t=linear:npl=203,format=gbrpf32le,zscale=p=bt709,"  # 203 nits is HDR's reference white
+    "tonemap=mobius:desat=0,zscale=t=bt709:m=bt709:r=tv"  # linear through the mid-tones, rolled off above
+)
 
 
 def write_preview(clip: Clip, path: str | Path, overwrite: bool = False) -> None:
