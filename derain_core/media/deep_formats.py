@@ -28,7 +28,7 @@ def write_png(channels: np.ndarray, metadata: dict[str, Any], path: Path) -> Non
         return
     Image.new("L", (1, 1)).save(blank := io.BytesIO(), "PNG", pnginfo=text, **metadata)
     chunks = blank.getvalue()[PNG_HEADER_BYTES : blank.getvalue().rindex(b"IDAT") - 4]
-    data = _encode(".png", channels, {}, [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP])
+    data = _encode(".png", swap_red_blue(channels), {}, [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP])
     with path.open("wb") as file:
         file.writelines([data[:PNG_HEADER_BYTES], chunks, data[PNG_HEADER_BYTES:]])
 
@@ -40,11 +40,11 @@ def write_deep_avif(channels: np.ndarray, options: dict[str, Any], path: Path) -
         if key in options
     }
     flags = [cv2.IMWRITE_AVIF_DEPTH, 10, cv2.IMWRITE_AVIF_QUALITY, options["quality"]]
-    path.write_bytes(_encode(".avif", channels >> 6, blocks, flags))
+    path.write_bytes(_encode(".avif", swap_red_blue(channels >> 6), blocks, flags))
 
 
-def _encode(suffix: str, channels: np.ndarray, blocks: dict[int, np.ndarray], flags: list[int]) -> memoryview:
-    done, data = cv2.imencodeWithMetadata(suffix, swap_red_blue(channels), list(blocks), list(blocks.values()), flags)
+def _encode(suffix: str, bgr: np.ndarray, blocks: dict[int, np.ndarray], flags: list[int]) -> memoryview:
+    done, data = cv2.imencodeWithMetadata(suffix, bgr, list(blocks), list(blocks.values()), flags)
     if not done:
         raise ValueError("the encoder refused the picture")
     return data.ravel().data
