@@ -10,6 +10,7 @@ from safetensors.torch import save
 from torch import nn
 
 from derain_core.errors import DerainError
+from derain_core.media.atomic import atomic_output
 from derain_core.resources import shipped
 
 FORMAT_VERSION = 1
@@ -33,10 +34,11 @@ N = TypeVar("N", bound=Network)
 
 
 def write_tensors(tensors: dict[str, torch.Tensor], path: Path, metadata: dict[str, str]) -> None:
-    """Replaces `path` in one step, so that an interrupted run keeps its previous file."""
-    partial = path.with_suffix(".partial")
-    partial.write_bytes(save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, metadata))
-    partial.replace(path)
+    """An interrupted run keeps its previous file."""
+    with atomic_output(path, overwrite=True) as draft:
+        draft.write_bytes(
+            save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, metadata)
+        )
 
 
 def store(network: Network, folder: Path) -> Path:

@@ -12,6 +12,7 @@ import derain_core
 from derain_core.batch import BatchError
 from derain_core.errors import DerainError
 from derain_core.photo.settings import PRESETS, RANGES, PhotoSettings
+from derain_core.training import command as training
 
 SETTING_HELP = {
     "lambda1": "push towards removing rain",
@@ -44,6 +45,7 @@ def build_parser() -> argparse.ArgumentParser:
     _register_ui(subparsers)
     _register_photo(subparsers)
     _register_video(subparsers)
+    training.register(subparsers)
     return parser
 
 

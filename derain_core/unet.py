@@ -15,6 +15,8 @@ def conv(inputs: int, outputs: int) -> nn.Conv2d:
 def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
     """Repeats the bottom and right edges of N×C×H×W."""
     height, width = images.shape[-2:]
+    if not (height % multiple or width % multiple):
+        return images
     return F.pad(images, (0, -width % multiple, 0, -height % multiple), mode="replicate")
 
 
@@ -34,9 +36,9 @@ class UNet(nn.Module):
 
     CONTEXT_LEVEL = 2
 
-    def __init__(self, inputs: int, outputs: int, widths: Sequence[int], blocks: Sequence[int]) -> None:
+    def __init__(self, inputs: int, outputs: int, widths: Sequence[int], blocks: Sequence[int], head: int = 6) -> None:
         super().__init__()
-        self.head, self.tail = conv(4 * inputs, widths[0]), conv(widths[0], 4 * outputs)
+        self.head, self.tail = nn.Conv2d(inputs, widths[0], head, 2, head // 2 - 1), conv(widths[0], 4 * outputs)
         self.encoders, self.decoders = (
             nn.ModuleList(nn.Sequential(*(Residual(w) for _ in range(n))) for w, n in zip(widths, blocks, strict=True))
             for _ in range(2)
@@ -50,7 +52,7 @@ class UNet(nn.Module):
         """`context`, at an eighth of the size, is added to that level's features."""
         height, width = images.shape[-2:]
         padded = pad_to_multiple(images, 2 ** len(self.encoders))
-        features = self.head(F.pixel_unshuffle(padded, 2).contiguous(memory_format=torch.channels_last))
+        features = self.head(padded)
         skips = []
         for level, encoder in enumerate(self.encoders):
             if level:

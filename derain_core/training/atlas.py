@@ -35,7 +35,11 @@ class Atlas:
             steps = torch.where(dice.chance(reverse)[..., 0], span - 1 - steps, steps)
             return _mirrored(steps + (dice.uniform()[..., 0] * (available - span + 1)).long(), available)
 
-        index = start + (run(frames, length, 1, 0.5) * height + run(size, height, 2, 0.1)) * width + run(size, width, 3, 0.5)
+        index = (
+            start
+            + (run(frames, length, 1, 0.5) * height + run(size, height, 2, 0.1)) * width
+            + run(size, width, 3, 0.5)
+        )
         return self.pixels[index].movedim(-1, 2).contiguous() / 255
 
 

@@ -47,13 +47,14 @@ def _compress(clips: Tensor, step: Tensor) -> Tensor:
 def record(rainy: Tensor, clean: Tensor) -> tuple[Tensor, Tensor]:
     """Puts both through one camera, noise included: they then differ by the rain alone, and only that is learned."""
     dice = Dice(len(clean), clean.device)
-    sharpen = dice.uniform(-1, 1.2) * dice.chance(0.4)
+    sharpen, wide = dice.uniform(-1, 1.4) * dice.chance(0.45), dice.chance(0.4)  # below zero it blurs
     grain = torch.randn_like(clean[:, :, :1]) + dice.uniform(0, 0.7) * torch.randn_like(clean)
     grain = torch.where(dice.chance(0.5), 2 * _soften(grain), grain) * dice.log_uniform(0.002, 0.02) * dice.chance(0.45)
-    step, compressed = dice.log_uniform(1 / 255, 12 / 255), dice.chance(0.55)
+    step, compressed = dice.log_uniform(1 / 255, 16 / 255), dice.chance(0.55)
 
     def shoot(clips: Tensor) -> Tensor:
-        clips = (clips + sharpen * (clips - _soften(clips)) + grain).clamp(0, 1)
+        soft = _soften(clips)
+        clips = (clips + sharpen * (clips - torch.where(wide, _soften(_soften(soft)), soft)) + grain).clamp(0, 1)
         return (torch.where(compressed, _compress(clips, step), clips).clamp(0, 1) * 255).round() / 255
 
     return shoot(rainy), shoot(clean)

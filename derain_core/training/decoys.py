@@ -44,8 +44,15 @@ def _strands(mask: np.ndarray, rng: Generator) -> None:
         root, length, heading = rng.uniform(0, SPAN, 2), rng.uniform(0.1, 0.5) * SPAN, rng.normal(0, 0.4)
         for _ in range(rng.integers(10, 70)):
             angle = heading + rng.normal(0, 0.35) + rng.normal(0, 0.8) * steps
-            path = np.cumsum(np.stack([np.sin(angle), -np.cos(angle)], 1), 0) * length * rng.uniform(0.5, 1) / len(steps)
-            _line(mask, root + rng.normal(0, [0.06 * SPAN, 0.015 * SPAN]) + path, rng.uniform(0.4, 1.6), rng.uniform(90, 255))
+            path = (
+                np.cumsum(np.stack([np.sin(angle), -np.cos(angle)], 1), 0) * length * rng.uniform(0.5, 1) / len(steps)
+            )
+            _line(
+                mask,
+                root + rng.normal(0, [0.06 * SPAN, 0.015 * SPAN]) + path,
+                rng.uniform(0.4, 1.6),
+                rng.uniform(90, 255),
+            )
 
 
 def _text(mask: np.ndarray, rng: Generator) -> None:

@@ -10,17 +10,12 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from derain_core.errors import DerainError
+from derain_core.media.folders import list_files
 
 PICTURES = {".avif", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 VIDEOS = {".avi", ".mkv", ".mov", ".mp4", ".webm"}
 SHOT = 12  # frames kept in a row from a video file
 SHOTS = 3  # such runs per file; the frames between them add little but memory
-
-
-def listing(folder: Path, suffixes: set[str] = PICTURES) -> list[Path]:
-    """The folder's own files of these kinds, with numbers in their natural order."""
-    files = [p for p in folder.iterdir() if p.suffix.lower() in suffixes and not p.name.startswith(".")]
-    return sorted(files, key=lambda p: re.sub(r"\d+", lambda number: number[0].zfill(20), p.name))
 
 
 def tree(folder: Path) -> list[Path]:
@@ -47,7 +42,7 @@ def read_all(paths: list[Path]) -> list[np.ndarray]:
 
 
 def picture_paths(folder: Path) -> list[Path]:
-    paths = [path for part in tree(folder) for path in listing(part)]
+    paths = [path for part in tree(folder) for path in list_files(part, PICTURES)]
     if not paths:
         raise DerainError(f"{folder}: holds no pictures")
     return paths
@@ -68,8 +63,8 @@ def clips(folder: Path) -> list[list[np.ndarray]]:
     """Every folder of frames and every video file below `folder`."""
     found = []
     for part in tree(folder):
-        found.append(read_all(listing(part)))
-        found += [shot for path in listing(part, VIDEOS) for shot in video_shots(path)]
+        found.append(read_all(list_files(part, PICTURES)))
+        found += [shot for path in list_files(part, VIDEOS) for shot in video_shots(path)]
     if not any(found):
         raise DerainError(f"{folder}: holds no clips")
     return [clip for clip in found if clip]
@@ -81,7 +76,9 @@ def _clean_twin(rainy: Path) -> Path | None:
     names = (rainy.name, f"no{rainy.name}", rainy.name.replace("x2.", "."))
     homes = [folder.parent / name for name in ("clean", "norain", "")] if folder.name in ("rain", "rainy") else []
     homes += [folder, folder.parent / re.sub(r"_Rain(_\d+)?$", "_GT", folder.name)]
-    return next((home / name for home in homes for name in names if home / name != rainy and (home / name).is_file()), None)
+    return next(
+        (home / name for home in homes for name in names if home / name != rainy and (home / name).is_file()), None
+    )
 
 
 def pairs(folder: Path) -> list[list[tuple[np.ndarray, np.ndarray]]]:

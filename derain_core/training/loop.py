@@ -88,9 +88,14 @@ def train(task: Task, plan: Plan, folder: Path) -> None:
         checkpoint.write_tensors(state, state_path, {})
         checkpoint.store(network, folder)
         if pictures:
-            save_image(torch.cat([row[:8] for row in pictures]), folder / f"{network.kind}.png", nrow=len(pictures[0][:8]))
+            save_image(
+                torch.cat([row[:8] for row in pictures]), folder / f"{network.kind}.png", nrow=len(pictures[0][:8])
+            )
         share = min(plan.progress(done, seconds), 1)
-        print(f"{network.kind}: {share:4.0%}  step {done}  {seconds:.0f} s  loss {sum(losses) / len(losses):.5f}", flush=True)
+        print(
+            f"{network.kind}: {share:4.0%}  step {done}  {seconds:.0f} s  loss {sum(losses) / len(losses):.5f}",
+            flush=True,
+        )
 
     if plan.compile:
         task.compile()

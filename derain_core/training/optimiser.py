@@ -15,7 +15,9 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     """Newton-Schulz steps that bring every singular value of a batch of matrices near 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalise(matrices.mT).mT
-    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(torch.bfloat16 if matrices.is_cuda else torch.float32)
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(
+        torch.bfloat16 if matrices.is_cuda else torch.float32
+    )
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
@@ -40,7 +42,9 @@ class Optimiser:
     def step(self) -> None:
         nn.utils.clip_grad_norm_(self.parameters, 1.0)
         for shape, group in self.groups.items():
-            gradient = torch.stack([p.grad if p.grad is not None else torch.zeros_like(p) for p in group]).nan_to_num(0, 0, 0)
+            gradient = torch.stack([p.grad if p.grad is not None else torch.zeros_like(p) for p in group]).nan_to_num(
+                0, 0, 0
+            )
             weights, mean = torch.stack(group), self.state[f"mean.{shape}"].lerp_(gradient, 0.08)
             if weights.ndim > 2 and min(weights.shape[1], weights[0, 0].numel()) >= 12:
                 update = _orthogonalise(mean.lerp(gradient, 0.08).flatten(2))

@@ -22,6 +22,7 @@ def _streak(dice: Dice, size: int, angle: Tensor, width: Tensor, length: Tensor,
     # A falling drop oscillates, so its highlight comes and goes along the streak.
     phase = along / (width * dice.log_uniform(0.8, 6, layers)) + dice.uniform(0, 7, channels=layers)
     depth = dice.uniform(0, 0.9, channels=layers) * dice.chance(dashes)
+    shape = shape * (1 + dice.uniform(-1, 1, channels=layers) * dice.chance(dashes) * along / length)  # a heavier end
     return shape * (1 - depth * (0.5 + 0.3 * phase.sin() + 0.2 * (0.43 * phase).cos()))
 
 
@@ -34,18 +35,25 @@ def drops(dice: Dice, frames: int, size: int, slant: Tensor, scale: Tensor) -> T
     """Opacity of separate drops at several depths."""
     nearness = (torch.arange(DEPTHS, device=dice.device)[:, None, None] + dice.uniform(channels=DEPTHS)) / DEPTHS
     width = scale * (0.38 + 2.4 * nearness**2.5) * dice.log_uniform(0.8, 1.25, DEPTHS)
-    exposure = dice.log_uniform(4, 70)
-    length = scale * exposure * (0.5 + 1.4 * nearness) * dice.log_uniform(0.65, 1.5, DEPTHS)
-    length = torch.maximum(length, 3 * width).clamp(max=0.9 * size)
-    angle = slant + dice.normal(channels=DEPTHS) * dice.log_uniform(0.01, 0.14)
+    width = width * torch.where(
+        (nearness > 0.84) & dice.chance(0.25), dice.log_uniform(1.3, 3.5), 1
+    )  # just by the lens
+    exposure = dice.log_uniform(2, 80)
+    length = scale * exposure * (0.5 + 1.4 * nearness) * dice.log_uniform(0.55, 1.8, DEPTHS)
+    length = torch.maximum(length, width * dice.uniform(2.3, 5)).clamp(max=0.9 * size)
+    stray = torch.where(
+        dice.chance(0.04, channels=DEPTHS) & (length < 25), 0.7, dice.log_uniform(0.01, 0.25)
+    )  # splashes
+    angle = slant + dice.normal(channels=DEPTHS) * stray
     coverage = dice.log_uniform(0.004, 0.4) * dice.log_uniform(0.4, 2.5, DEPTHS) * (1 - 0.8 * nearness)
     coverage = coverage * (nearness < dice.uniform(0.35, 1.6)) * dice.chance(0.85, channels=DEPTHS)
-    opacity = dice.log_uniform(0.22, 1.1) * dice.log_uniform(0.6, 1.4, DEPTHS) * (1 - nearness * dice.uniform(0, 0.65))
+    opacity = dice.log_uniform(0.17, 1.3) * dice.log_uniform(0.6, 1.4, DEPTHS) * (1 - nearness * dice.uniform(0, 0.7))
+    opacity = opacity * (6 / width).clamp(max=1)
 
     # One draw says both whether a drop is here and, by how far below the density it fell, how faint the drop is.
     density = coverage / (2.5 * width * length)
     draw = torch.rand(dice.count, frames, DEPTHS, size, size, device=dice.device) / (density + 1e-12)
-    field = torch.where(draw < 1, 0.2 + 0.8 * draw**2, 0)
+    field = torch.where(draw < 1, 0.15 + 0.85 * draw ** dice.log_uniform(0.7, 4), 0)
     return _spread(field, opacity * _streak(dice, size, angle, width, length, dashes=0.45))
 
 
@@ -58,7 +66,9 @@ def curtain(dice: Dice, frames: int, size: int, slant: Tensor, scale: Tensor) ->
 
 def _from_library(library: Atlas, dice: Dice, frames: int, size: int, scale: Tensor) -> Tensor:
     """Opacity from ready-made streak layers, which have shapes that `drops` does not draw."""
-    layers = library.crops(Dice(dice.count * frames, dice.device), size * 5 // 4).view(dice.count, frames, 1, size * 5 // 4, -1)
+    layers = library.crops(Dice(dice.count * frames, dice.device), size * 5 // 4).view(
+        dice.count, frames, 1, size * 5 // 4, -1
+    )
     zoom = scale * dice.log_uniform(0.8, 1.3)
     return view(layers, size, dice.normal(0.12), zoom, dice.uniform(channels=2)) * dice.log_uniform(0.45, 1.7)
 
@@ -75,7 +85,7 @@ def add_rain(clean: Tensor, library: Atlas | None = None, dry: float = 0.0) -> T
     opacity = drops(dice, frames, size, slant, scale) * ~downpour
     contrast = torch.where(downpour, dice.log_uniform(0.06, 0.3), dice.log_uniform(0.015, 0.12) * misty)
     opacity = opacity + contrast * curtain(dice, frames, size, slant, scale)
-    opacity = opacity * (1 + dice.uniform(0, 0.3) * ~downpour * dice.clouds(size, size // 6)).relu()
+    opacity = opacity * (1 + dice.uniform(0, 0.35) * ~downpour * dice.clouds(size, size // 5)).relu()
     if library is not None:
         opacity = torch.where(ready_made, _from_library(library, dice, frames, size, scale), opacity)
 
@@ -83,12 +93,21 @@ def add_rain(clean: Tensor, library: Atlas | None = None, dry: float = 0.0) -> T
     natural = ~(downpour | ready_made)
     shelter = torch.sigmoid((dice.clouds(size, 3) + 0.4) * dice.log_uniform(1, 20))
     opacity = opacity * torch.where(natural & dice.chance(0.3), shelter, 1)
-    glow = F.interpolate(F.adaptive_avg_pool2d(clean[:, frames // 2], 4), size, mode="bicubic")[:, None].clamp(min=0) + 0.05
+    glow = (
+        F.interpolate(F.adaptive_avg_pool2d(clean[:, frames // 2], 4), size, mode="bicubic")[:, None].clamp(min=0)
+        + 0.05
+    )
     glow = glow / glow.amax((2, 3, 4), keepdim=True)
-    light = torch.where(natural, dice.uniform(0.65, 1.2) * (1 + dice.normal(0.035, channels=3)), 1)
-    light = light * torch.where(natural & dice.chance(0.15), 0.35 + 0.75 * glow, 1)
+    light = torch.where(
+        natural, dice.uniform(0.65, 1.2) * (1 + dice.normal(channels=3) * dice.log_uniform(0.01, 0.12)), 1
+    )
+    light = light * torch.where(natural & dice.chance(0.25), torch.lerp(glow, light, dice.uniform(0.1, 0.6)), 1)
 
     # A drop hides what is behind it; benchmarks, and rain in a spotlight, add to it instead.
     additive = torch.where(ready_made, dice.chance(0.6), natural & dice.chance(0.2))
     gain = torch.where(additive, light * torch.where(ready_made, 1, math.sqrt(0.5)), (light - clean).clamp(min=-0.05))
-    return (clean + opacity.clamp(0, 1) * gain * ~dice.chance(dry)).clamp(0, 1)
+    opacity = opacity.clamp(0, 1)
+    # A sensor mixes light, not pixel values, which makes faint drops stand out against the dark.
+    physical = torch.lerp(clean.square(), (clean + gain).square(), opacity * (0.4 + 0.6 * opacity)).sqrt()
+    rainy = torch.where(natural & dice.chance(0.3), physical, clean + opacity * gain)
+    return torch.where(dice.chance(dry), clean, rainy.clamp(0, 1))

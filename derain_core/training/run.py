@@ -9,10 +9,16 @@ import torch.distributed as dist
 from derain_core import checkpoint
 from derain_core.runtime import choose_device, weights_folder
 from derain_core.training.loop import Plan, train
+from derain_core.training.prompts import PromptTask
 from derain_core.training.scenes import Scenes, Sources
 from derain_core.training.tasks import EstimatorTask, PriorTask, Task, VideoTask
 
-TASKS: dict[str, type[Task]] = {"estimator": EstimatorTask, "prior": PriorTask, "video": VideoTask}
+TASKS: dict[str, type[Task]] = {
+    "estimator": EstimatorTask,
+    "prior": PriorTask,
+    "prompts": PromptTask,
+    "video": VideoTask,
+}
 
 
 def train_part(

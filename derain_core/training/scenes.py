@@ -16,8 +16,8 @@ from derain_core.training.chance import Dice
 from derain_core.training.decoys import with_decoys
 from derain_core.training.rain import add_rain
 
-DRY = 0.13  # share of samples with no rain at all
-PAIRED = 0.08  # share taken from ready-made pairs, when there is clean material too
+DRY = 0.08  # share of samples with no rain at all
+PAIRED = 0.09  # share taken from ready-made pairs, when there is clean material too
 PHOTO_SIDE = 2048  # larger photos are shrunk to this, to bound memory
 
 
@@ -73,7 +73,9 @@ class Scenes:
     def _streaks(self) -> Atlas | None:
         if not self.sources.streaks:
             return None
-        return Atlas([[layer[..., 1:2]] for layer in folders.read_all(folders.picture_paths(self.sources.streaks))], self.device)
+        return Atlas(
+            [[layer[..., 1:2]] for layer in folders.read_all(folders.picture_paths(self.sources.streaks))], self.device
+        )
 
     @cached_property
     def _paired_photos(self) -> Atlas:
@@ -105,7 +107,9 @@ class Scenes:
     def photos(self, count: int, size: int) -> tuple[Tensor, Tensor]:
         """Rainy and clean."""
         rendered = self.rained_on(self.clean(count, size))
-        return self._with_pairs(self._paired_photos, rendered, Dice(count, self.device))[:2] if self._pairs else rendered
+        return (
+            self._with_pairs(self._paired_photos, rendered, Dice(count, self.device))[:2] if self._pairs else rendered
+        )
 
     def clips(self, count: int, size: int, frames: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Rainy, clean, each frame's roll against the centre frame (N×T), and whether that roll is known (N)."""
@@ -124,13 +128,23 @@ class Scenes:
             source = torch.where(filmed, self._footage.crops(dice, margin, frames), source)
         moving = dice.chance(0.85) & ~(filmed & dice.chance(0.5))
         roll = path(dice.log_uniform(0.0005, 0.04) * moving)
-        zoom = torch.where(moving, dice.log_uniform(0.85, 1.2), 1) * torch.where(dice.chance(0.15), dice.uniform(1.3, 2.5), 1)
-        clean = view(source, size, roll, zoom * path(dice.log_uniform(0.0005, 0.012) * moving).exp(), path(dice.log_uniform(0.2, 7) * moving, 2))
+        zoom = torch.where(moving, dice.log_uniform(0.85, 1.2), 1) * torch.where(
+            dice.chance(0.15), dice.uniform(1.3, 2.5), 1
+        )
+        clean = view(
+            source,
+            size,
+            roll,
+            zoom * path(dice.log_uniform(0.0005, 0.012) * moving).exp(),
+            path(dice.log_uniform(0.2, 7) * moving, 2),
+        )
 
         # Something nearer crosses the scene, for parallax and occlusion.
         outline = torch.sigmoid((dice.clouds(margin, 7) - dice.uniform(0.4, 1.2)) * dice.log_uniform(10, 80))
         thing = torch.cat([self._photos.crops(dice, margin), outline * (dice.chance(0.55) & ~filmed)], 2)
-        thing = view(thing, size, path(dice.log_uniform(0.002, 0.06)), torch.ones_like(zoom), path(dice.log_uniform(0.7, 12), 2))
+        thing = view(
+            thing, size, path(dice.log_uniform(0.002, 0.06)), torch.ones_like(zoom), path(dice.log_uniform(0.7, 12), 2)
+        )
         clean = torch.lerp(clean, thing[:, :, :3], thing[:, :, 3:])
         clean = _with_ball(clean, dice, time)
         clean = (camera.grade(clean) * (1 + path(0.012 * dice.chance(0.3)))).clamp(0, 1)

@@ -65,7 +65,9 @@ class EstimatorTask(Task[RainEstimator]):
         for layer, level in zip(layers.unbind(1), EXPECTILES, strict=True):
             left = rainy - layer - clean
             # Expectile regression: the aggressive layer pays more for rain left behind, the cautious for overshoot.
-            loss = loss + _rmse(left, torch.where(_luma(left) > 0, 2 * level, 2 - 2 * level)) * (0.7 if level == 0.5 else 0.15)
+            loss = loss + _rmse(left, torch.where(_luma(left) > 0, 2 * level, 2 - 2 * level)) * (
+                0.7 if level == 0.5 else 0.15
+            )
         return loss, [rainy, rainy - layers[:, 1], clean]
 
 
@@ -81,6 +83,10 @@ class PriorTask(Task[CleanPrior]):
             denoised = self.network(noisy, sigma)
         weight = 1 / sigma**2 + 1 / CleanPrior.SPREAD**2  # makes every noise level count alike
         return (weight * (denoised - clean) ** 2).mean(), [noisy, denoised, clean]
+
+
+def _neighbours(windows: Tensor) -> Tensor:
+    return torch.cat([windows[:, :CENTRE], windows[:, CENTRE + 1 :]], 1).flatten(0, 1)
 
 
 class VideoTask(Task[VideoNetwork]):
@@ -105,13 +111,20 @@ class VideoTask(Task[VideoNetwork]):
     def step(self) -> tuple[Tensor, list[Tensor]]:
         rainy, clean, roll, known = self.scenes.clips(self.count, self.size, FRAMES)
         order, present = self._window()
-        rainy, roll, clean = rainy.take_along_dim(order[..., None, None, None], 1), roll.gather(1, order), clean[:, CENTRE]
+        rainy, roll, clean = (
+            rainy.take_along_dim(order[..., None, None, None], 1),
+            roll.gather(1, order),
+            clean[:, CENTRE],
+        )
         with self.half():
-            window = [part.unflatten(0, (-1, FRAMES)) for part in self.network.embed(rainy.flatten(0, 1))]
-            aligned = self.network.align(window, present)
+            aligned = self.network.align(
+                self.network.embed(rainy[:, CENTRE]), self.network.embed(_neighbours(rainy)), _neighbours(present)
+            )
             restored = aligned.centre - self.network.restore(aligned)
-        angles = aligned.geometry.angles
-        paper = (restored - clean).abs().mean() + self.REGULARISER * (angles.abs().mean() + lie.velocity_penalty(angles))
+        angles = aligned.tokens.angles
+        paper = (restored - clean).abs().mean() + self.REGULARISER * (
+            angles.abs().mean() + lie.velocity_penalty(angles)
+        )
         # Alone, the paper's loss lets the angles collapse to zero, and leaves the cores of faint streaks.
         supervised = ((angles - roll).abs() * (known[:, None] & present)).mean()
         return paper + supervised + 2 * _rmse(restored - clean), [aligned.centre, restored, clean]

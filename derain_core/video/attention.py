@@ -1,6 +1,5 @@
 """Lie-biased attention in local windows across frames (Eqs. 7 to 17), with the bias folded into fused attention."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,11 +16,12 @@ TOKEN = 8  # pixels
 
 
 @dataclass(frozen=True)
-class Geometry:
-    """What the bias is made of."""
+class Tokens:
+    """The frames of a window, aligned to the middle one, and what their bias is made of."""
 
+    features: Tensor  # N×T×C×h×w
     positions: Tensor  # N×T×2×h×w: where each token lies in its own frame, in pixels
-    angles: Tensor  # N×T: each frame's roll against the centre frame
+    angles: Tensor  # N×T: each frame's roll against the middle frame
 
 
 def to_windows(maps: Tensor, window: int) -> Tensor:
@@ -29,62 +29,61 @@ def to_windows(maps: Tensor, window: int) -> Tensor:
     count, frames, channels = maps.shape[:3]
     padded = pad_to_multiple(maps.flatten(0, 1), window)
     split = padded.reshape(count, frames, channels, padded.shape[-2] // window, window, -1, window)
-    return split.permute(0, 3, 5, 1, 4, 6, 2).reshape(-1, frames, window * window, channels)
+    return split.permute(0, 3, 5, 1, 4, 6, 2).contiguous().view(-1, frames, window * window, channels)
 
 
 def from_windows(windows: Tensor, window: int, height: int, width: int) -> Tensor:
-    split = windows.reshape(-1, -(-height // window), -(-width // window), windows.shape[1], window, window, windows.shape[3])
-    return split.permute(0, 3, 6, 1, 4, 2, 5).flatten(5, 6).flatten(3, 4)[..., :height, :width]
+    """(N·windows)×window²×C to N×C×h×w."""
+    split = windows.reshape(-1, -(-height // window), -(-width // window), window, window, windows.shape[-1])
+    return split.transpose(2, 3).flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)[..., :height, :width]
 
 
 class LieBlock(nn.Module):
-    """One pre-norm transformer block. Only the frames in `queries` are computed and returned."""
+    """A pre-norm transformer block. Only the middle frame is restored, so only its tokens ask."""
 
-    def __init__(self, width: int, window: int, band: int, queries: Sequence[int], bias: str) -> None:
+    def __init__(self, width: int, window: int, band: int, bias: str) -> None:
         super().__init__()
-        self.window, self.band, self.queries, self.bias, self.heads = window, band, queries, bias, width // HEAD
+        self.window, self.band, self.bias, self.heads = window, band, bias, width // HEAD
         self.norm = nn.LayerNorm(width)
         self.query, self.key = nn.Linear(width, self.heads * KEY), nn.Linear(width, self.heads * KEY)
         self.value, self.out = nn.Linear(width, width), nn.Linear(width, width)
-        self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+        )
         self.bias_scale = nn.Parameter(torch.linspace(2, 4, self.heads))
 
     def _split(self, features: Tensor) -> Tensor:
-        """W×...×(heads·d) to W×heads×...×d."""
-        return features.unflatten(-1, (self.heads, -1)).movedim(-2, 1)
+        """W×L×(heads·d) to W×heads×L×d."""
+        return features.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
-    def operands(self, windows: Tensor, geometry: Geometry, bias: str) -> list[tuple[Tensor, Tensor, Tensor]]:
-        """For each query frame: queries, keys and values whose plain product q·k is the logit of Eq. 17.
+    def operands(self, asking: Tensor, tokens: Tokens, bias: str) -> tuple[Tensor, Tensor, Tensor]:
+        """Queries (from `asking`, in windows), keys and values, whose plain product q·k is the logit of Eq. 17.
 
         Queries end in scale·[p̃, 1] and keys in D·[p̃, α·B_time], so the bias matrix is never built.
         """
-        frames = windows.shape[1]
-        angles = geometry.angles.repeat_interleave(len(windows) // len(geometry.angles), 0)
+        middle = tokens.angles.shape[1] // 2
+        band = min(self.band, middle) if self.bias == "full" else middle
+        near = slice(middle - band, middle + band + 1)  # Eq. 16: frames outside the band are not attended
+        angles = tokens.angles[:, near].repeat_interleave(len(asking) // len(tokens.angles), 0)
+
         # Coordinates count from the window's middle: over a whole picture they would hardly vary inside one window.
-        points = to_windows(geometry.positions, self.window)
+        points = to_windows(tokens.positions[:, near], self.window)
         points = (points - points.mean(2, keepdim=True)) / (self.window * TOKEN / 2)
-        points = lie.rotated_coordinates(points, angles[..., None])  # Eqs. 5 and 6; their products are Eq. 7
-        time = lie.ALPHA * lie.time_bias(angles) * (bias in ("time", "full"))
-        decay = lie.decay(frames, windows.device) ** (bias == "full") * (bias != "none")
-        band = self.band if bias == "full" else frames
+        points = lie.rotated_coordinates(points, angles[..., None])  # their products are Eq. 7
+        time = lie.ALPHA * lie.time_bias(angles)[:, band, :, None, None] * (bias in ("time", "full"))
+        decay = lie.decay(2 * band + 1, asking.device)[band, :, None, None] if bias == "full" else float(bias != "none")
+        key_tail = (decay * torch.cat([points, time.expand_as(points[..., :1])], -1)).flatten(1, 2)  # Eq. 14
+        query_tail = self.bias_scale[:, None, None] * F.pad(points[:, None, band], (0, 1), value=1.0)
 
-        normed = self.norm(windows)
-        keys, values = self._split(self.key(normed)), self._split(self.value(normed))
-        operands = []
-        for t in self.queries:
-            near = slice(max(t - band, 0), t + band + 1)  # Eq. 16: frames outside the band are not attended
-            query_tail = self.bias_scale[:, None, None] * F.pad(points[:, None, t], (0, 1), value=1.0)
-            key_tail = torch.cat([points[:, near], time[:, t, near, None, None].expand_as(points[:, near, :, :1])], -1)
-            key_tail = (decay[t, near, None, None] * key_tail)[:, None].expand(-1, self.heads, -1, -1, -1)  # Eq. 14
-            query = torch.cat([self._split(self.query(normed[:, t])) / KEY**0.5, query_tail.to(keys.dtype)], -1)
-            key = torch.cat([keys[:, :, near], key_tail.to(keys.dtype)], -1)
-            operands.append((query, key.flatten(2, 3), values[:, :, near].flatten(2, 3)))
-        return operands
+        asked = self.norm(to_windows(tokens.features[:, near], self.window).flatten(1, 2))
+        query, key = self._split(self.query(self.norm(asking))) / KEY**0.5, self._split(self.key(asked))
+        query = torch.cat([query, query_tail.to(key.dtype)], -1)
+        key = torch.cat([key, key_tail[:, None].expand(-1, self.heads, -1, -1).to(key.dtype)], -1)
+        return query, key, self._split(self.value(asked))
 
-    def forward(self, tokens: Tensor, geometry: Geometry) -> Tensor:
-        """N×T×C×h×w to N×len(queries)×C×h×w."""
-        windows = to_windows(tokens, self.window)
-        attended = [F.scaled_dot_product_attention(*qkv, scale=1.0) for qkv in self.operands(windows, geometry, self.bias)]
-        merged = torch.stack([heads.transpose(1, 2) for heads in attended], 1).flatten(3)
-        windows = windows[:, self.queries[0] : self.queries[-1] + 1] + self.out(merged)
-        return from_windows(windows + self.mlp(windows), self.window, *tokens.shape[-2:])
+    def forward(self, middle: Tensor, tokens: Tokens) -> Tensor:
+        """Updates the middle frame's features (N×C×h×w) with what it finds in `tokens`."""
+        windows = to_windows(middle[:, None], self.window)[:, 0]
+        found = F.scaled_dot_product_attention(*self.operands(windows, tokens, self.bias), scale=1.0)
+        windows = windows + self.out(found.transpose(1, 2).flatten(2))
+        return from_windows(windows + self.mlp(windows), self.window, *middle.shape[-2:])

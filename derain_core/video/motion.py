@@ -4,6 +4,8 @@ Positions are in full-size pixels from the picture's centre, as N×2×h×w maps 
 (roll, x, y): the scene in the other frame is the reference turned counter-clockwise by `roll`, then shifted.
 """
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -28,21 +30,24 @@ def pyramid(frames: Tensor) -> list[Tensor]:
 
 def _axes(like: Tensor, size: Size) -> tuple[Tensor, Tensor]:
     """The x row and the y column of the pixel centres of a map that covers a frame of `size`."""
-    y, x = (((torch.arange(n, device=like.device) + 0.5) / n - 0.5) * full for n, full in zip(like.shape[-2:], size, strict=True))
+    y, x = (
+        ((torch.arange(n, device=like.device) + 0.5) / n - 0.5) * full
+        for n, full in zip(like.shape[-2:], size, strict=True)
+    )
     return x, y[:, None]
 
 
 def rigid_positions(pose: Tensor, like: Tensor, size: Size) -> Tensor:
     """Where each pixel of the map `like` lies in the other frame."""
     x, y = _axes(like, size)
-    roll, dx, dy = pose[..., None, None].unbind(1)
-    cos, sin = roll.cos(), roll.sin()
-    return torch.stack([(cos * x + dx) + sin * y, (dy - sin * x) + cos * y], 1)
+    rotation = lie.exp(-pose[:, 0])[..., None, None]
+    return (rotation[:, :, 0] * x + pose[:, 1:, None, None]) + rotation[:, :, 1] * y
 
 
 def sample(images: Tensor, positions: Tensor, size: Size, mode: str = "bilinear") -> Tensor:
-    grid = torch.stack([positions[:, 0] * (2 / size[1]), positions[:, 1] * (2 / size[0])], 1).permute(0, 2, 3, 1)
-    return F.grid_sample(images, grid, mode=mode, padding_mode="border", align_corners=False)
+    grid = positions * (2 / size[1])
+    grid[:, 1] *= size[1] / size[0]
+    return F.grid_sample(images, grid.permute(0, 2, 3, 1), mode=mode, padding_mode="border", align_corners=False)
 
 
 def inside(positions: Tensor, size: Size) -> Tensor:
@@ -51,6 +56,23 @@ def inside(positions: Tensor, size: Size) -> Tensor:
 
 def resize(maps: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(maps, like.shape[-2:], mode="bilinear")
+
+
+@dataclass(frozen=True)
+class Motion:
+    """How N other frames of `size` moved against their references."""
+
+    pose: Tensor
+    flow: Tensor
+    size: Size
+
+    def positions(self, like: Tensor) -> Tensor:
+        return resize(self.flow, like).add_(rigid_positions(self.pose, like, self.size))
+
+    def warp(self, maps: Tensor, mode: str = "bilinear") -> tuple[Tensor, Tensor]:
+        """Maps of the other frames, at any resolution, as seen from the references; and where they are in view."""
+        positions = self.positions(maps)
+        return sample(maps, positions, self.size, mode), inside(positions, self.size)
 
 
 def _gradients(level: Tensor) -> tuple[Tensor, Tensor]:
@@ -67,8 +89,6 @@ def _solve(matrix: Tensor, vector: Tensor) -> Tensor:
 class PoseHead(nn.Module):
     """Gauss-Newton steps on se(2). A small network learns which pixels to trust: not rain, nor things that move."""
 
-    STEPS = 3
-
     def __init__(self) -> None:
         super().__init__()
         self.trust = nn.Sequential(conv(2, 8), nn.ReLU(), conv(8, 1))
@@ -78,9 +98,9 @@ class PoseHead(nn.Module):
         pose = references[0].new_zeros(len(references[0]), 3)
         levels = max(len(references) - 1, 1)  # half size adds time but no accuracy
         with torch.no_grad():
-            for reference, other in zip(references[:levels], others, strict=False):
-                for _ in range(self.STEPS):
-                    pose = self._step(pose, reference, other, size, learned=False)
+            for level in range(levels):
+                for _ in range(max(4 - level, 1)):  # finer levels start close to the answer
+                    pose = self._step(pose, references[level], others[level], size, learned=False)
         pose = self._step(pose, references[levels - 1], others[levels - 1], size, learned=True)
         return torch.cat([lie.bounded(pose[:, :1]), pose[:, 1:]], 1)
 
@@ -125,7 +145,9 @@ def _window_mean(maps: Tensor) -> Tensor:
 
 def _borrow(flow: Tensor, rigid: Tensor, reference: Tensor, other: Tensor, size: Size) -> Tensor:
     """Each cell takes the best of its own motion, its neighbours' and none. This sharpens the edges of moving things."""
-    options = torch.stack([torch.zeros_like(flow), flow, *(_shift(flow, *by) for by in ((0, 2), (0, -2), (2, 0), (-2, 0)))], 1)
+    options = torch.stack(
+        [torch.zeros_like(flow), flow, *(_shift(flow, *by) for by in ((0, 2), (0, -2), (2, 0), (-2, 0)))], 1
+    )
     positions = resize(options.flatten(0, 1), reference).unflatten(0, options.shape[:2]) + rigid[:, None]
     warped = sample(other, positions.transpose(1, 2).flatten(2, 3), size).view(*options.shape[:2], *other.shape[-2:])
     best = _window_mean((warped - reference).abs()).min(1).indices
@@ -151,7 +173,9 @@ def residual_flow(references: list[Tensor], others: list[Tensor], pose: Tensor, 
             # Solving for each window's whole motion, not for a step, also irons out the noise that it inherited.
             target = (gx * dense[:, :1] + gy * dense[:, 1:]) - stride * error
             wx, wy = weight * gx, weight * gy
-            xx, xy, yy, tx, ty = _window_mean(torch.cat([wx * gx, wx * gy, wy * gy, wx * target, wy * target], 1)).unbind(1)
+            xx, xy, yy, tx, ty = _window_mean(
+                torch.cat([wx * gx, wx * gy, wy * gy, wx * target, wy * target], 1)
+            ).unbind(1)
             usual = _blur(flow)  # flat areas, where only rain changes, follow their surroundings
             xx, yy, tx, ty = xx + DAMPING, yy + DAMPING, tx + DAMPING * usual[:, 0], ty + DAMPING * usual[:, 1]
             flow = torch.stack([yy * tx - xy * ty, xx * ty - xy * tx], 1) / (xx * yy - xy * xy)[:, None]

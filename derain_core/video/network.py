@@ -1,20 +1,22 @@
 """The video network: embed each frame, align a five-frame window, attend across it, decode the centre frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from derain_core.checkpoint import Network
 from derain_core.unet import UNet
 from derain_core.video import motion
-from derain_core.video.attention import Geometry, LieBlock
+from derain_core.video.attention import LieBlock, Tokens
 
 FRAMES, CENTRE = 5, 2
+NEIGHBOURS = FRAMES - 1
 MULTIPLE = 16  # of a frame's height and width
 UNSEEN = 1.5  # fills what a neighbour does not show. Brighter than white, it can never pass for a rain-free view.
+
+Embedded = list[Tensor]  # all that depends on one frame alone: its pixels, its tokens and its grey pyramid
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,11 @@ class Aligned:
 
     centre: Tensor  # N×3×H×W
     neighbours: Tensor  # N×4×3×H×W
-    tokens: Tensor  # N×5×C×h×w
-    geometry: Geometry
-
-
-def _neighbours(window: Tensor) -> Tensor:
-    return torch.cat([window[:, :CENTRE], window[:, CENTRE + 1 :]], 1).flatten(0, 1)
+    tokens: Tokens
 
 
 def _with_centre(neighbours: Tensor, centre: Tensor) -> Tensor:
-    split = neighbours.unflatten(0, (-1, FRAMES - 1))
+    split = neighbours.unflatten(0, (-1, NEIGHBOURS))
     return torch.cat([split[:, :CENTRE], centre[:, None], split[:, CENTRE:]], 1)
 
 
@@ -48,62 +45,56 @@ def _same_shot(reference: Tensor, warped: Tensor, seen: Tensor) -> Tensor:
 
 
 class VideoNetwork(Network):
+    """`bias` and `warp` exist for the ablation."""
+
     kind = "video"
 
     def __init__(
         self,
         widths: Sequence[int] = (32, 48, 64, 96),
         blocks: Sequence[int] = (1, 1, 2, 2),
-        band: int = 2,
         bias: str = "full",
         warp: bool = True,
     ) -> None:
-        super().__init__(widths=widths, blocks=blocks, band=band, bias=bias, warp=warp)
+        super().__init__(widths=widths, blocks=blocks, bias=bias, warp=warp)
         width = widths[UNet.CONTEXT_LEVEL]
         self.patches = nn.Sequential(nn.Conv2d(3, 32, 4, 4), nn.ReLU(), nn.Conv2d(32, width, 4, 2, 1))
         self.pose = motion.PoseHead()
-        self.mix = LieBlock(width, 4, band, range(FRAMES), bias)
-        self.gather = LieBlock(width, 8, band, [CENTRE], bias)  # its wider windows cross the borders of the first's
-        self.decoder = UNet(3 * FRAMES, 3, widths, blocks)
+        # The first block has the authors' band. The second sees all five frames, and across the first's windows.
+        self.near, self.far = LieBlock(width, window=4, band=1, bias=bias), LieBlock(width, window=8, band=2, bias=bias)
+        self.decoder = UNet(3 * FRAMES, 3, widths, blocks, head=4)
 
-    def embed(self, frames: Tensor) -> list[Tensor]:
-        """All that depends on one frame alone (N×3×H×W in [0, 1]): itself, its tokens and its grey pyramid."""
+    def embed(self, frames: Tensor) -> Embedded:
+        """Frames are N×3×H×W in [0, 1]."""
         return [frames, self.patches(4 * frames - 2).float(), *motion.pyramid(frames)]
 
-    def align(self, window: list[Tensor], present: Tensor) -> Aligned:
-        """`window` is `embed`'s list with each entry N×5×…; `present` (N×5) is False for frames to ignore."""
-        frames, tokens, *levels = window
-        size = frames.shape[-2], frames.shape[-1]
-        references = [level[:, CENTRE].repeat_interleave(FRAMES - 1, 0) for level in levels]
-        others = [_neighbours(level) for level in levels]
-        with torch.autocast(frames.device.type, enabled=False):  # half precision cannot hold sub-pixel positions
+    def align(self, centres: Embedded, neighbours: Embedded, present: Tensor) -> Aligned:
+        """N centre frames, and their 4N neighbours in order of time. Those that are not `present` are ignored."""
+        (centre, centre_tokens, *levels), (frames, tokens, *others) = centres, neighbours
+        size = centre.shape[-2], centre.shape[-1]
+        references = [level.repeat_interleave(NEIGHBOURS, 0) for level in levels]
+        with torch.autocast(centre.device.type, enabled=False):  # half precision cannot hold sub-pixel positions
             pose = self.pose(references, others, size)
-            applied = pose.detach() * self.config["warp"]
-            flow = motion.residual_flow(references, others, pose.detach(), size)
-
-            def positions(like: Tensor, pose: Tensor = applied, dense: Tensor = flow * self.config["warp"]) -> Tensor:
-                return motion.rigid_positions(pose, like, size) + motion.resize(dense, like)
+            found = motion.Motion(pose.detach(), motion.residual_flow(references, others, pose.detach(), size), size)
+            none = motion.Motion(torch.zeros_like(found.pose), torch.zeros_like(found.flow), size)
+            applied = found if self.config["warp"] else none
 
             level = max(len(levels) - 3, 0)
-            coarse = positions(others[level], pose.detach(), flow)
-            usable = _same_shot(references[level], motion.sample(others[level], coarse, size), motion.inside(coarse, size))
-            usable = usable & _neighbours(present)[:, None, None, None]
-
-            at_pixels, at_tokens = positions(frames), positions(tokens)
-            pixels = motion.sample(_neighbours(frames), at_pixels, size, "bicubic")
-            pixels = pixels.masked_fill_(~(usable & motion.inside(at_pixels, size)), UNSEEN)
-            moved = motion.sample(_neighbours(tokens), at_tokens, size) * (usable & motion.inside(at_tokens, size))
-            still = motion.rigid_positions(torch.zeros_like(pose[: len(frames)]), tokens, size)
-            roll = pose[:, 0] * usable.flatten()
-        geometry = Geometry(
-            _with_centre(torch.where(usable, at_tokens, still[:1]), still),
-            _with_centre(roll, torch.zeros_like(roll[: len(frames)])),
-        )
-        return Aligned(frames[:, CENTRE], pixels.unflatten(0, (-1, FRAMES - 1)), _with_centre(moved, tokens[:, CENTRE]), geometry)
+            usable = _same_shot(references[level], *found.warp(others[level])) & present[:, None, None, None]
+            pixels, seen = applied.warp(frames, "bicubic")
+            pixels = pixels.masked_fill_(~(usable & seen), UNSEEN).unflatten(0, (-1, NEIGHBOURS))
+            features, seen = applied.warp(tokens)
+            unmoved, roll = none.positions(tokens), pose[:, 0] * usable.flatten()
+            window = Tokens(
+                _with_centre(features * (usable & seen), centre_tokens),
+                _with_centre(torch.where(usable, applied.positions(tokens), unmoved), unmoved[: len(centre)]),
+                _with_centre(roll, roll.new_zeros(len(centre))),
+            )
+        return Aligned(centre, pixels, window)
 
     def restore(self, aligned: Aligned) -> Tensor:
         """The rain layer of the centre frame. Local, so it can run on tiles."""
-        geometry = Geometry(aligned.geometry.positions, aligned.geometry.angles.detach())
-        context = self.gather(self.mix(aligned.tokens, geometry), geometry)[:, 0]
-        changes = (aligned.centre[:, None] - aligned.neighbours).flatten(1, 2)
-        return 0.25 * self.decoder(torch.cat([4 * aligned.centre - 2, F.hardtanh(8 * changes, -4, 4)], 1), context)
+        tokens = replace(aligned.tokens, angles=aligned.tokens.angles.detach())
+        context = self.far(self.near(tokens.features[:, CENTRE], tokens), tokens)
+        changes = torch.sub(8 * aligned.centre[:, None], aligned.neighbours, alpha=8).clamp_(-4, 4).flatten(1, 2)
+        return 0.25 * self.decoder(torch.cat([4 * aligned.centre - 2, changes], 1), context)

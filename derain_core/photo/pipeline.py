@@ -1,0 +1,114 @@
+"""Runs a preset over a photo of any size, tile by tile."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from derain_core import runtime, tiling
+from derain_core.errors import DerainError
+from derain_core.photo import sde
+from derain_core.photo.clip import ImageEncoder, Prompts
+from derain_core.photo.estimate import Estimate
+from derain_core.photo.guidance import Guided, Paper, Prior
+from derain_core.photo.hub_prior import HubPrior
+from derain_core.photo.networks import CleanPrior, RainEstimator
+from derain_core.photo.settings import PhotoSettings
+
+TILE = 1344
+
+
+@dataclass(frozen=True)
+class PhotoStep:
+    """`picture` is one array that later steps write into: copy it to keep it."""
+
+    picture: np.ndarray
+    done: int
+    total: int
+    time: float = math.nan  # this and the energies are NaN for the estimator's pass, which opens each tile
+    rain_energy: float = math.nan
+    content_energy: float = math.nan
+
+
+class PhotoDerainer:
+    """Photos are H×W×3 RGB arrays, uint8 or uint16. Each network is loaded when it is first needed."""
+
+    def __init__(self, device: str | None = None, weights: str | Path | None = None, prior: str | None = None) -> None:
+        runtime.keep_freed_memory()
+        self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
+        self._prior_name, self._tile = prior, TILE
+
+    @cached_property
+    def estimator(self) -> RainEstimator:
+        return runtime.ready(RainEstimator, self._folder, self.device)
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        return runtime.ready(Prompts, self._folder, self.device)
+
+    @cached_property
+    def encoder(self) -> ImageEncoder:
+        return ImageEncoder(self.device)
+
+    @cached_property
+    def prior(self) -> Prior:
+        if self._prior_name:
+            return HubPrior(self._prior_name, self.device)
+        network = runtime.ready(CleanPrior, self._folder, self.device)
+
+        def denoise(noisy: Tensor, sigma: float) -> Tensor:
+            with runtime.half_precision(self.device):
+                return network(noisy, noisy.new_full((1, 1, 1, 1), sigma))
+
+        return denoise
+
+    def run(self, pixels: np.ndarray, settings: PhotoSettings) -> np.ndarray:
+        return deque(self._run(pixels, settings, every_step=False), maxlen=1)[0].picture
+
+    def steps(self, pixels: np.ndarray, settings: PhotoSettings) -> Iterator[PhotoStep]:
+        """The picture after the estimator and after each sampling step. The last is the same as `run`'s."""
+        return self._run(pixels, settings, every_step=True)
+
+    def _run(self, pixels: np.ndarray, settings: PhotoSettings, every_step: bool) -> Iterator[PhotoStep]:
+        if self._prior_name and settings.preset != "paper":
+            raise DerainError(f"{self._prior_name}: another prior works only with the paper preset")
+        while True:
+            try:
+                yield from self._tiles(pixels, settings, every_step)
+                return
+            except torch.OutOfMemoryError:
+                self._tile = tiling.smaller(self._tile)
+
+    @torch.no_grad()
+    def _tiles(self, pixels: np.ndarray, settings: PhotoSettings, every_step: bool) -> Iterator[PhotoStep]:
+        estimate, canvas = Estimate(self.estimator, pixels, self.device), pixels.copy()
+        generator = torch.Generator(self.device).manual_seed(settings.seed)
+        tiles = tiling.tiles(pixels.shape[0], pixels.shape[1], self._tile)
+        stages = 1 if settings.preset == "fast" else settings.steps + 1
+        for index, tile in enumerate(tiles):
+            area = tile.rows, tile.columns
+            rainy, earlier = (runtime.to_tensor(source[area], self.device) for source in (pixels, canvas))
+            pictures = self._pictures(rainy, estimate.layers(rainy, tile), settings, generator)
+            for stage, (picture, time, energies) in enumerate(pictures, 1):
+                if every_step or stage == stages:  # fetching a picture makes the host wait for the device
+                    canvas[area] = runtime.to_pixels(tile.fade_in(earlier, picture)[0], pixels.dtype)
+                    yield PhotoStep(canvas, index * stages + stage, len(tiles) * stages, time, *energies.tolist())
+
+    def _pictures(
+        self, rainy: Tensor, layers: Tensor, settings: PhotoSettings, generator: torch.Generator
+    ) -> Iterator[tuple[Tensor, float, Tensor]]:
+        """One tile's picture, time and energies at each stage."""
+        yield rainy - layers[1], math.nan, torch.full((2,), math.nan)
+        if settings.preset == "fast":
+            return
+        parts = self.prior, self.encoder, self.prompts, settings
+        denoiser = Guided(rainy, layers, *parts) if settings.preset == "guided" else Paper(rainy, *parts, generator)
+        y = sde.perturb(2 * denoiser.start - 1, denoiser.times[0], generator)  # Algorithm 1, line 1
+        for time, denoised in zip(denoiser.times, sde.sample(denoiser, y, denoiser.times, generator), strict=False):
+            yield denoised / 2 + 0.5, time, denoiser.energies
