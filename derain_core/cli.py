@@ -11,6 +11,7 @@ from typing import Any
 import derain_core
 from derain_core.batch import BatchError
 from derain_core.errors import DerainError
+from derain_core.evaluation import command as evaluation
 from derain_core.photo.settings import PRESETS, RANGES, PhotoSettings
 from derain_core.training import command as training
 
@@ -46,6 +47,7 @@ def build_parser() -> argparse.ArgumentParser:
     _register_photo(subparsers)
     _register_video(subparsers)
     training.register(subparsers)
+    evaluation.register(subparsers)
     return parser
 
 

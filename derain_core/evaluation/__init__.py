@@ -1,0 +1,1 @@
+"""Measuring: quality scores, the papers' tables and the benchmark."""
