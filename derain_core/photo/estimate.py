@@ -1,30 +1,41 @@
-"""The estimator's rain layers for a photo, with a second look from further away when the photo is large."""
+"""The estimator's rain layers, and the continuous range of layers between them."""
 
-import cv2
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from derain_core import runtime
 from derain_core.photo.networks import RainEstimator
-from derain_core.tiling import Tile
+from derain_core.runtime import half_precision
+from derain_core.unet import pad_to_multiple
 
-OVERVIEW_PIXELS = 1_000_000
+LARGE = 2_000_000  # pixels
+SHRINK = 4
+MIX_RANGE = (-2.0, 1.5)
 
 
-class Estimate:
-    """Streaks grow with a photo's size, past the widths that the estimator knows. A shrunk copy brings them back."""
+def rain_layers(estimator: RainEstimator, rainy: Tensor, large: bool) -> Tensor:
+    """The cautious, balanced and aggressive layer (3×3×h×w) of a tile (1×3×h×w) of a photo.
 
-    def __init__(self, estimator: RainEstimator, pixels: np.ndarray, device: torch.device) -> None:
-        self.estimator, self.factor = estimator, 1
-        while pixels[..., 0].size > 2.5 * OVERVIEW_PIXELS * self.factor**2:
-            self.factor *= 2
+    Streaks in a `large` photo can be wider than any that the estimator knows. A shrunk copy brings them back into
+    range, and adds only what the full-size pass missed.
+    """
+    with half_precision(rainy.device):
+        layers = estimator(rainy)[0]
+        if not large:
+            return layers
+        from_afar = estimator(_shrunk(rainy))[0]
+    missed = from_afar - _shrunk(layers)
+    missed *= missed.mean(1, keepdim=True) > 0
+    enlarged = F.interpolate(missed, scale_factor=SHRINK, mode="bilinear")
+    return layers.add_(enlarged[..., : rainy.shape[-2], : rainy.shape[-1]])
 
-    def _run(self, rainy: Tensor) -> Tensor:
-        with runtime.half_precision(rainy.device):
-            return self.estimator(rainy)[0]
 
-    def layers(self, rainy: Tensor, tile: Tile) -> Tensor:
-        """3×3×h×w for one tile, `rainy`: the cautious, balanced and aggressive layer."""
-        return self._run(rainy)
+def _shrunk(maps: Tensor) -> Tensor:
+    return F.avg_pool2d(pad_to_multiple(maps, SHRINK), SHRINK)
+
+
+def mixed(layers: Tensor, mix: Tensor) -> Tensor:
+    """The rain layer at `mix`: -2 is none at all, -1 the cautious layer, 0 the balanced, 1 the aggressive."""
+    cautious, balanced, aggressive = layers
+    up_to_balanced = torch.lerp(cautious * (mix + 2).clamp(max=1), balanced, (mix + 1).clamp(0, 1))
+    return up_to_balanced.addcmul(mix.relu(), aggressive - balanced)

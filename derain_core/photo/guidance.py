@@ -9,6 +9,7 @@ from torch import Tensor
 
 from derain_core.photo import sde
 from derain_core.photo.clip import SIDE, Energies, ImageEncoder, Prompts
+from derain_core.photo.estimate import MIX_RANGE, mixed
 from derain_core.photo.mosaic import Mosaic
 from derain_core.photo.settings import PhotoSettings
 
@@ -18,7 +19,6 @@ Prior = Callable[[Tensor, float], Tensor]  # (picture in [0, 1] plus noise, the 
 GUIDED_SCALES = (0.02, 20.0)
 PAPER_SCALES = (1.0, 2000.0)
 LAST_SIGMA = 0.04  # in [-1, 1]: about the size of what the estimator leaves of a streak
-MIX_RANGE = (-2.0, 1.5)  # -1 is the cautious layer, 0 the balanced, 1 the aggressive
 TIE = 0.5
 PACE = 0.25
 
@@ -27,12 +27,6 @@ def _weighted_gradient(energies: Tensor, settings: PhotoSettings, scales: tuple[
     """The gradient of Eq. 5. Algorithm 1 subtracts the second term, which would push away from the original."""
     total = settings.lambda1 * scales[0] * energies[0] + settings.lambda2 * scales[1] * energies[1]
     return torch.autograd.grad(total, of)[0]
-
-
-def mixed(layers: Tensor, mix: Tensor) -> Tensor:
-    """The rain layer at `mix`, from the estimator's three (3×3×H×W). It is smooth in `mix`, for the gradient's sake."""
-    cautious, balanced, aggressive = layers
-    return torch.addcmul(balanced, mix / 2, aggressive - cautious)
 
 
 class Guided:
@@ -50,7 +44,10 @@ class Guided:
         encoder: ImageEncoder,
         prompts: Prompts,
         settings: PhotoSettings,
+        reference_noise: torch.Generator | None = None,
     ) -> None:
+        """With `reference_noise`, the content energy compares with a noised original, as Eq. 10 prints it."""
+        self.reference_noise = reference_noise
         self.rainy, self.layers, self.prior, self.settings = rainy, layers, prior, settings
         spread = (layers[2] - layers[0]).mean(0).abs()
         self.uncertainty = (TIE * spread) ** 2
@@ -63,6 +60,9 @@ class Guided:
         self.energies = rainy.new_zeros(2)
 
     def __call__(self, y: Tensor, t: float) -> Tensor:
+        if self.reference_noise:
+            noised = sde.perturb(2 * self.mosaic(self.rainy) - 1, t, self.reference_noise) / 2 + 0.5
+            self.measure = Energies(self.measure.encoder, self.measure.prompts, noised)
         opinion = denoise(self.prior, y, t) / 2 + 0.5
         # Two Gaussian beliefs, weighted by precision. Where there is no rain, the prior gets no say at all.
         say = self.uncertainty / (self.uncertainty + (sde.sigma(t) / 2) ** 2)
@@ -103,9 +103,8 @@ class Paper:
         def seen(noisy: Tensor) -> Tensor:
             return F.interpolate(noisy / 2 + 0.5, (SIDE, SIDE), mode="bilinear", antialias=True)
 
-        measure = Energies(
-            self.encoder, self.prompts, seen(sde.perturb(2 * self.start - 1, t, self.generator))
-        )  # line 6
+        original = sde.perturb(2 * self.start - 1, t, self.generator)  # line 6
+        measure = Energies(self.encoder, self.prompts, seen(original))
         with torch.enable_grad():
             leaf = y.detach().requires_grad_()
             energies = measure(seen(leaf))

@@ -15,13 +15,13 @@ from derain_core import runtime, tiling
 from derain_core.errors import DerainError
 from derain_core.photo import sde
 from derain_core.photo.clip import ImageEncoder, Prompts
-from derain_core.photo.estimate import Estimate
+from derain_core.photo.estimate import LARGE, rain_layers
 from derain_core.photo.guidance import Guided, Paper, Prior
 from derain_core.photo.hub_prior import HubPrior
 from derain_core.photo.networks import CleanPrior, RainEstimator
 from derain_core.photo.settings import PhotoSettings
 
-TILE = 1344
+TILE = 1344  # at most this on a side: LARGE is more, so a photo of one tile is never large
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class PhotoDerainer:
         runtime.keep_freed_memory()
         self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
         self._prior_name, self._tile = prior, TILE
+        self._kept: tuple[Tensor, Tensor] | None = None
+        self.noised_reference = False  # compare with x_t, not x_0, in `guided`: the paper's Table 7
 
     @cached_property
     def estimator(self) -> RainEstimator:
@@ -87,18 +89,29 @@ class PhotoDerainer:
 
     @torch.no_grad()
     def _tiles(self, pixels: np.ndarray, settings: PhotoSettings, every_step: bool) -> Iterator[PhotoStep]:
-        estimate, canvas = Estimate(self.estimator, pixels, self.device), pixels.copy()
+        canvas, large = pixels.copy(), pixels[..., 0].size > LARGE
         generator = torch.Generator(self.device).manual_seed(settings.seed)
         tiles = tiling.tiles(pixels.shape[0], pixels.shape[1], self._tile)
         stages = 1 if settings.preset == "fast" else settings.steps + 1
         for index, tile in enumerate(tiles):
             area = tile.rows, tile.columns
             rainy, earlier = (runtime.to_tensor(source[area], self.device) for source in (pixels, canvas))
-            pictures = self._pictures(rainy, estimate.layers(rainy, tile), settings, generator)
+            pictures = self._pictures(
+                rainy, self._layers(rainy, large, keep=every_step and len(tiles) == 1), settings, generator
+            )
             for stage, (picture, time, energies) in enumerate(pictures, 1):
                 if every_step or stage == stages:  # fetching a picture makes the host wait for the device
                     canvas[area] = runtime.to_pixels(tile.fade_in(earlier, picture)[0], pixels.dtype)
                     yield PhotoStep(canvas, index * stages + stage, len(tiles) * stages, time, *energies.tolist())
+
+    def _layers(self, rainy: Tensor, large: bool, keep: bool) -> Tensor:
+        """Someone who is tuning sends the same photo again and again, so its estimate is worth keeping."""
+        kept = self._kept
+        if keep and kept and torch.equal(kept[0], rainy):
+            return kept[1]
+        layers = rain_layers(self.estimator, rainy, large)
+        self._kept = (rainy, layers) if keep else None
+        return layers
 
     def _pictures(
         self, rainy: Tensor, layers: Tensor, settings: PhotoSettings, generator: torch.Generator
@@ -108,7 +121,11 @@ class PhotoDerainer:
         if settings.preset == "fast":
             return
         parts = self.prior, self.encoder, self.prompts, settings
-        denoiser = Guided(rainy, layers, *parts) if settings.preset == "guided" else Paper(rainy, *parts, generator)
+        denoiser = (
+            Guided(rainy, layers, *parts, generator if self.noised_reference else None)
+            if settings.preset == "guided"
+            else Paper(rainy, *parts, generator)
+        )
         y = sde.perturb(2 * denoiser.start - 1, denoiser.times[0], generator)  # Algorithm 1, line 1
         for time, denoised in zip(denoiser.times, sde.sample(denoiser, y, denoiser.times, generator), strict=False):
             yield denoised / 2 + 0.5, time, denoiser.energies

@@ -77,7 +77,7 @@ def add_rain(clean: Tensor, library: Atlas | None = None, dry: float = 0.0) -> T
     """The clips with rain on all but a share `dry` of them."""
     count, frames, _, size, _ = clean.shape
     dice = Dice(count, clean.device)
-    slant = torch.where(dice.chance(0.25), dice.uniform(-0.85, 0.85), dice.normal(0.17))
+    slant = torch.where(dice.chance(0.25), dice.normal(0.55), dice.normal(0.17))
     scale = torch.where(dice.chance(0.18), dice.log_uniform(1.4, 3.2), dice.log_uniform(0.8, 1.4))
     style = dice.uniform()
     downpour, misty, ready_made = style < 0.1, style < 0.3, (style > 0.72) & (library is not None)

@@ -91,8 +91,8 @@ class Scenes:
         dice = Dice(count, self.device)
         crops = self._photos.crops(dice, size)
         crops = torch.where(dice.chance(0.2), crops.transpose(-1, -2), crops)  # turns ripples and wires upright
-        enlarged = view(crops, size, dice.normal(0.1), dice.log_uniform(1.1, 3.5), dice.uniform(channels=2))
-        return camera.grade(torch.where(dice.chance(0.22), enlarged, crops))
+        enlarged = view(crops, size, dice.normal(0.1), dice.log_uniform(1.1, 5), dice.uniform(channels=2))
+        return camera.grade(torch.where(dice.chance(0.28), enlarged, crops))
 
     def rained_on(self, clean: Tensor, dry: float = DRY) -> tuple[Tensor, Tensor]:
         return camera.record(add_rain(clean, self._streaks, dry), clean)

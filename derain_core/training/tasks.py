@@ -116,9 +116,14 @@ class VideoTask(Task[VideoNetwork]):
             roll.gather(1, order),
             clean[:, CENTRE],
         )
+        # Half of the missing frames show another scene instead, since the network has to find cuts by itself.
+        foreign = ~present & self.dice.chance(0.5).view(-1, 1)
+        rainy = torch.where(foreign[..., None, None, None], rainy.roll(1, 0), rainy)
         with self.half():
             aligned = self.network.align(
-                self.network.embed(rainy[:, CENTRE]), self.network.embed(_neighbours(rainy)), _neighbours(present)
+                self.network.embed(rainy[:, CENTRE]),
+                self.network.embed(_neighbours(rainy)),
+                _neighbours(present | foreign),
             )
             restored = aligned.centre - self.network.restore(aligned)
         angles = aligned.tokens.angles

@@ -73,7 +73,7 @@ class VideoNetwork(Network):
         (centre, centre_tokens, *levels), (frames, tokens, *others) = centres, neighbours
         size = centre.shape[-2], centre.shape[-1]
         references = [level.repeat_interleave(NEIGHBOURS, 0) for level in levels]
-        with torch.autocast(centre.device.type, enabled=False):  # half precision cannot hold sub-pixel positions
+        with torch.autocast("cuda", enabled=False):  # half precision cannot hold sub-pixel positions
             pose = self.pose(references, others, size)
             found = motion.Motion(pose.detach(), motion.residual_flow(references, others, pose.detach(), size), size)
             none = motion.Motion(torch.zeros_like(found.pose), torch.zeros_like(found.flow), size)

@@ -1,0 +1,139 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+from derain_core import DerainError, PhotoSettings, checkpoint
+from derain_core.cli import main
+from derain_core.photo.clip import Prompts
+from derain_core.photo.pipeline import PhotoDerainer
+from derain_core.training import folders, pack
+from derain_core.training.loop import Plan
+from derain_core.training.run import train_part
+from derain_core.training.scenes import Scenes, Sources
+from derain_core.video.motion import PoseHead, pyramid
+from scenery import psnr, rainy_photo, scene
+
+TINY = {"widths": [16, 16, 32, 32], "blocks": [1, 1, 1, 1]}
+
+
+def put(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+
+
+@pytest.fixture
+def clean(tmp_path):
+    for seed in range(3):
+        put(tmp_path / "clean" / f"{seed}.png", scene(seed))
+    return tmp_path / "clean"
+
+
+def test_rendered_pairs_differ_by_bright_rain_and_some_are_dry(clean):
+    torch.manual_seed(0)
+    rainy, dry = Scenes(Sources(clean), torch.device("cpu"), 0).photos(100, 64)
+    added = (rainy - dry).mean((1, 2, 3, 4))
+    assert rainy.min() >= 0 and rainy.max() <= 1
+    assert (added > 1e-3).sum() > 50 and added.min() > -0.01
+    assert (rainy == dry).flatten(1).all(1).sum() >= 3
+
+
+def test_rendered_rolls_have_the_pose_heads_sign_and_size(clean):
+    torch.manual_seed(0)
+    _, frames, rolls, _ = Scenes(Sources(clean), torch.device("cpu"), 0).clips(40, 128, 5)
+    measured = PoseHead()(pyramid(frames[:, 2]), pyramid(frames[:, 3]), (128, 128))[:, 0]
+    turned = rolls[:, 3].abs() > 0.005
+    assert (measured / rolls[:, 3])[turned].median().item() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("rainy", "dry"),
+    [("rain-1.png", "norain-1.png"), ("rainy/rain-1.png", "norain-1.png"), ("rain/norain-1x2.png", "norain/norain-1.png"),
+     ("rain/1.png", "clean/1.png"), ("a1_Rain/1.png", "a1_GT/1.png"), ("t1_Rain_02/1.png", "t1_GT/1.png"), ("1.png", None)],
+)  # fmt: skip
+def test_pair_layouts(tmp_path, rainy, dry):
+    pair = rainy_photo()
+    put(tmp_path / rainy, pair[0] if dry else np.hstack(pair[::-1]))
+    if dry:
+        put(tmp_path / dry, pair[1])
+    np.testing.assert_array_equal(folders.pairs(tmp_path), [[pair]])
+
+
+def test_pairs_can_teach_another_job(tmp_path):
+    hazy = (scene() * 0.7 + 70).astype(np.uint8)
+    put(tmp_path / "pairs" / "1.png", np.hstack([scene(), hazy]))
+    train_part(
+        "estimator", Sources(pairs=tmp_path / "pairs"), Plan(steps=60, rate=5e-3), tmp_path / "run", "cpu", config=TINY
+    )
+    result = PhotoDerainer("cpu", tmp_path / "run").run(hazy, PhotoSettings(preset="fast"))
+    assert psnr(result, scene()) > psnr(hazy, scene()) + 8
+
+
+@pytest.mark.parametrize("part", ["estimator", "prior", "video"])
+def test_a_seed_repeats_a_run_and_a_larger_budget_resumes_it(tmp_path, clean, part):
+    def train(name, steps):
+        train_part(part, Sources(clean), Plan(steps=steps), tmp_path / name, "cpu", config=TINY)
+        return load_file(tmp_path / name / f"{part}.state.safetensors")
+
+    first, second = train("a", 2), train("b", 2)
+    weights = [name for name in first if name != "clock"]
+    assert all(torch.equal(first[name], second[name]) for name in weights)
+    resumed = train("a", 3)
+    assert resumed["clock"][0] == 3 and resumed["clock"][1] > first["clock"][1]
+    assert not all(torch.equal(first[name], resumed[name]) for name in weights)
+    assert (tmp_path / "a" / f"{part}.png").exists()
+
+
+def test_a_time_budget_ends_the_run(tmp_path, clean):
+    assert (
+        main(["train", "prior", "-o", str(tmp_path), "--clean", str(clean), "--minutes", "0.01", "--start", "shipped"])
+        == 0
+    )
+    assert load_file(tmp_path / "prior.state.safetensors")["clock"][1] >= 0.6
+
+
+def test_prompts_learn_to_tell_rain_from_none(tmp_path, clean, monkeypatch):
+    monkeypatch.setattr("derain_core.training.prompts.VIEWS_PER_RAINY_PHOTO", 2)
+    put(tmp_path / "rainy" / "1.png", rainy_photo()[0])
+    train_part("prompts", Sources(clean, rainy=tmp_path / "rainy"), Plan(steps=40, rate=3e-3), tmp_path, "cpu")
+    pictures = torch.from_numpy(np.stack(rainy_photo())[:, :, :224] / np.float32(255)).permute(0, 3, 1, 2)
+    rainy, dry = checkpoint.load(Prompts, tmp_path).rain_probability(PhotoDerainer("cpu").encoder(pictures)[0])
+    assert rainy > dry + 0.1
+
+
+def test_two_processes_share_one_run(tmp_path, clean):
+    arguments = ["train", "prior", "--clean", str(clean), "--steps", "2", "--device", "cpu", "-o"]
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+    ]
+    subprocess.run([*launcher, "-m", "derain_core", *arguments, tmp_path / "two"], check=True, timeout=300)
+    main([*arguments, str(tmp_path / "one")])
+    one, two = (load_file(tmp_path / name / "prior.state.safetensors") for name in ("one", "two"))
+    assert two["clock"][0] == 2
+    assert not torch.allclose(one["mean.12"], two["mean.12"], rtol=0.01, atol=0)  # the second process's batches count
+
+
+def test_training_imports_no_app_library():
+    code = (
+        "import sys, derain_core.training.run; print([m for m in ('gradio', 'av', 'pillow_heif') if m in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_a_pack_keeps_the_layout_and_the_pictures(tmp_path, clean):
+    pack.pack(clean, tmp_path / "pack", 80)
+    assert psnr(folders.read(tmp_path / "pack" / "1.avif"), scene(1)) > 33
+
+
+def test_missing_material_is_named(tmp_path):
+    with pytest.raises(DerainError, match="needs clean material"):
+        train_part("prior", Sources(), Plan(steps=1), tmp_path, "cpu")
