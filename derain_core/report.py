@@ -1,0 +1,108 @@
+"""A clip's report: its motion and its rain as tables and plots, the removed rain as a clip, and an attention figure."""
+
+import csv
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import cv2
+import numpy as np
+from matplotlib.figure import Figure
+
+from derain_core import jobs, plots
+from derain_core.media.clip import Clip, Frame
+from derain_core.media.clip_writer import write_clip
+from derain_core.media.coding import Coding
+from derain_core.media.faults import blame
+
+if TYPE_CHECKING:
+    from derain_core.video.pipeline import RestoredFrame, VideoDerainer
+
+MOTION, DIRECTION, RAIN_CLIP = "motion.csv", "rain_direction.csv", "removed_rain.mp4"
+REACH = 2  # frames that attention sees on each side
+DPI = 200
+
+
+class Report:
+    """Give it each frame in order. The files in `folder` are complete when the block ends cleanly.
+
+    `derainer` draws the attention figure; by default it is the shipped one.
+    """
+
+    def __init__(self, folder: Path, clip: Clip, derainer: "VideoDerainer | None" = None) -> None:
+        self.folder, self.clip, self.derainer = folder, clip, derainer
+        self._motion: list[tuple[float, float, float]] = []
+        self._leans: list[float] = []
+        self._middle = clip.frame_count // 2
+        self._window: dict[int, np.ndarray] = {}  # the only pixels that are kept
+        self._point: tuple[int, int] | None = None
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        # The rain has the clip's shape and timing, but neither its sound nor its colours.
+        coding = Coding(pixel_aspect=self.clip.coding.pixel_aspect, display_matrix=self.clip.coding.display_matrix)
+        silent = replace(self.clip, coding=coding, tracks=())
+        self._write_rain = self._stack.enter_context(write_clip(silent, self.folder / RAIN_CLIP))
+        return self
+
+    def add(self, time_s: float, frame: "RestoredFrame") -> None:
+        from derain_core.video.diagnostics import rain_direction  # imports torch, which reading a report does without
+
+        index, rain = len(self._motion), plots.removed_rain(frame.source, frame.pixels)
+        self._motion.append((time_s, frame.angle_deg, frame.velocity_deg))
+        self._leans.append(rain_direction(cv2.absdiff(frame.source, frame.pixels)))
+        self._write_rain(Frame(rain, time_s=time_s))
+        if abs(index - self._middle) <= REACH:
+            self._window[index] = frame.source
+        if index == self._middle:
+            self._point = _rainiest_point(rain)
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
+        if error[0] is not None:
+            return
+        with blame(self.folder, "cannot be written"):
+            _write_table(self.folder / MOTION, ("time_s", "angle_deg", "velocity_deg"), self._motion)
+            leans = [(row[0], lean) for row, lean in zip(self._motion, self._leans, strict=True)]
+            _write_table(self.folder / DIRECTION, ("time_s", "lean_deg"), leans)
+            for name, figure in time_figures(self.folder).items():
+                figure.savefig(self.folder / f"{name}.png", dpi=DPI)
+            if self._point is not None:  # a file may decode to far fewer frames than it has packets
+                derainer = self.derainer or jobs.video_derainer(None, None)
+                figure = draw_attention(derainer, self._window, self._middle, *self._point)
+                figure.savefig(self.folder / "attention.png", dpi=DPI)
+
+
+def time_figures(folder: Path, marked_s: float | None = None) -> dict[str, Figure]:
+    """The plots of a report's tables, by name."""
+    motion, direction = (
+        np.loadtxt(folder / name, delimiter=",", skiprows=1, ndmin=2).T for name in (MOTION, DIRECTION)
+    )
+    return {
+        "motion": plots.motion_figure(motion[1], motion[2], motion[3], marked_s),
+        "rain_direction": plots.direction_figure(direction[1], direction[2], marked_s),
+    }
+
+
+def draw_attention(derainer: "VideoDerainer", window: dict[int, np.ndarray], index: int, x: int, y: int) -> Figure:
+    """`window` holds the frames within `REACH` of frame `index`, in order and by their number in the clip."""
+    first = min(window)
+    maps = derainer.attention(list(window.values()), index - first, x, y)
+    numbered = replace(maps, frames=[None if place is None else first + place for place in maps.frames])
+    return plots.attention_figure(numbered, window, x, y)
+
+
+def _write_table(path: Path, columns: tuple[str, ...], rows: list[Any]) -> None:
+    with path.open("w", newline="") as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(["frame", *columns])
+        table.writerows([index, *(round(value, 6) for value in row)] for index, row in enumerate(rows))
+
+
+def _rainiest_point(rain: np.ndarray) -> tuple[int, int]:
+    """Within the middle of the frame, so that the figure's panels are filled."""
+    top, left = rain.shape[0] // 4, rain.shape[1] // 4
+    middle = rain[top : rain.shape[0] - top, left : rain.shape[1] - left].sum(2, dtype=np.float32)
+    x, y = cv2.minMaxLoc(cv2.blur(middle, (8, 8)))[3]
+    return left + x, top + y

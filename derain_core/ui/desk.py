@@ -1,0 +1,113 @@
+"""Runs a tab's jobs for each visitor: the latest wish wins, Stop stops, and a status line says what is going on.
+
+A control first records its job, outside the queue and so at once. A job that is already running notices at its next
+step that it is no longer wanted, and ends. Then the queue runs whichever job is the latest by that time.
+"""
+
+import html
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from functools import wraps
+from typing import Any
+
+import gradio as gr
+from gradio.blocks import Block
+
+from derain_core.errors import DerainError
+from derain_core.ui.scratch import Workspace
+from derain_core.ui.wording import fault
+
+Updates = dict[Any, Any]  # by component
+Job = Generator[Updates, None, None]
+
+NETWORK_QUEUE: dict[str, Any] = {"concurrency_id": "networks", "concurrency_limit": 1}
+PAGE_ONLY: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "trigger_mode": "always_last"}
+
+
+class Visit:
+    """What a tab remembers of one visitor. Pixels stay on disk, so an idle visitor costs no memory to speak of."""
+
+    def __init__(self) -> None:
+        self.files = Workspace()
+        self.orders = 0
+        self.wanted: Job | None = None
+        self.started: Job | None = None
+
+
+class Desk:
+    def __init__(self, new_visit: Callable[[], Visit], greeting: str) -> None:
+        self.visit = gr.State(new_visit)
+        self.status = gr.HTML(_status("idle", greeting), elem_classes="status-line")
+        self.stop_button = gr.Button("Stop", variant="stop", size="md", interactive=False, render=False)
+        self._ticket = gr.Number(0, visible="hidden")  # a change to it wakes the queue
+        self._outputs: list[Block] = []
+
+    def connect(self, outputs: Sequence[Block]) -> None:
+        """Call it once the tab is laid out, with every component that its jobs change."""
+        self._outputs = [self.status, self.stop_button, self._ticket, *outputs]
+        self.stop_button.click(self._stop, self.visit, self._outputs, queue=False, **PAGE_ONLY)
+        # One listener for all jobs, so a visitor holds at most one place in the queue however much they fiddle.
+        self._ticket.change(
+            self._work,
+            self.visit,
+            self._outputs,
+            show_progress_on=self.status,  # the place in the queue, and CLIP's download
+            **(PAGE_ONLY | NETWORK_QUEUE | {"show_progress": "full"}),
+        ).failure(self._give_up, self.visit, self._outputs, queue=False, **PAGE_ONLY)
+
+    def offer(self, trigger: Callable, plan: Callable[..., Updates], inputs: Sequence[Block] = ()) -> None:
+        """`plan(visit, *inputs)` must be quick. It starts its job by returning what `order` returns."""
+
+        @wraps(plan)  # Gradio reads the signature to see whether to pass the event's data
+        def ask(visit: Visit, *values: Any) -> Updates:
+            try:
+                return plan(visit, *values) or {self.status: gr.skip()}
+            except DerainError as error:
+                return self.refuse(visit, error)
+
+        trigger(ask, [self.visit, *inputs], self._outputs, queue=False, **PAGE_ONLY)
+
+    def order(self, visit: Visit, job: Job) -> Updates:
+        visit.wanted = job
+        visit.orders += 1
+        return self.busy("Waiting for its turn…") | {self._ticket: visit.orders}
+
+    def busy(self, text: str, share: float = 0) -> Updates:
+        return {self.status: _status("busy", text, share), self.stop_button: gr.Button(interactive=True)}
+
+    def ended(self, text: str, state: str = "done") -> Updates:
+        return {self.status: _status(state, text), self.stop_button: gr.Button(interactive=False)}
+
+    def refuse(self, visit: Visit, error: DerainError) -> Updates:
+        visit.wanted = None
+        return self.ended(fault(error), "fault")
+
+    def _stop(self, visit: Visit) -> Updates:
+        visit.wanted = None
+        return self.ended("Stopped.", "idle")
+
+    def _give_up(self, visit: Visit) -> Updates:
+        return self.refuse(visit, DerainError("that did not run: the server is full or hit a fault. Try again."))
+
+    def _work(self, visit: Visit, _: gr.Progress = gr.Progress(track_tqdm=True)) -> Job:  # noqa: B008
+        job = visit.wanted
+        yield {self.status: gr.skip()}
+        if job is None or job is visit.started:
+            return
+        visit.started = job
+        with closing(job):
+            try:
+                while visit.wanted is job and (updates := next(job, None)) is not None:
+                    if visit.wanted is job:
+                        yield updates
+            except DerainError as error:
+                if visit.wanted is job:
+                    yield self.refuse(visit, error)
+                return
+        if visit.wanted is None:  # said again, as the job's last status may have overtaken Stop's
+            yield self._stop(visit)
+
+
+def _status(state: str, text: str, share: float = 0) -> str:
+    bar = f'<progress value="{share:.3f}" aria-label="Progress"></progress>'
+    return f'<div class="status" data-state="{state}"><p role="status">{html.escape(text)}</p>{bar}</div>'

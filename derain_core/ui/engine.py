@@ -1,0 +1,98 @@
+"""Every call that runs a network. Arguments and results can be pickled, so that a Space can run them elsewhere."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import numpy as np
+
+from derain_core import jobs, plots
+from derain_core.media.clip import Clip
+from derain_core.media.photo_reader import open_image, read_photo
+from derain_core.media.photo_writer import write_photo
+from derain_core.photo.settings import PhotoSettings
+from derain_core.report import draw_attention
+
+if TYPE_CHECKING:
+    from derain_core.photo.pipeline import PhotoDerainer, PhotoStep
+    from derain_core.video.pipeline import VideoDerainer
+
+T = TypeVar("T")
+Stream = Generator[T, None, None]
+Count = tuple[int, int]  # done, total
+
+_loading = Lock()  # a page that opens and a job that starts must not both import torch
+
+
+@dataclass(frozen=True)
+class Engine:
+    device: str | None = None
+    weights: str | Path | None = None
+    upload_limit_mb: ClassVar[int] = 4000
+
+    @property
+    def photo(self) -> "PhotoDerainer":
+        with _loading:
+            return jobs.photo_derainer(self.device, self.weights, None)
+
+    @property
+    def video(self) -> "VideoDerainer":
+        with _loading:
+            return jobs.video_derainer(self.device, self.weights)
+
+    def describe(self) -> str:
+        device = self.photo.device
+        from derain_core.runtime import describe
+
+        return describe(device)
+
+    def photo_steps(self, pixels: np.ndarray, settings: PhotoSettings) -> "Stream[PhotoStep]":
+        return self.run(photo_work(pixels.shape[1], pixels.shape[0], settings), self._photo_steps, pixels, settings)
+
+    def restore_photo(self, source: Path, output: Path, settings: PhotoSettings) -> Stream[Count]:
+        with open_image(source) as image:
+            work = photo_work(*image.size, settings)
+        return self.run(work, self._restore_photo, source, output, settings)
+
+    def restore_clip(self, clip: Clip, output: Path, report: Path | None = None) -> Stream[Count]:
+        return self.run(clip_work(clip), self._restore_clip, clip, output, report)
+
+    def attention(self, window: dict[int, np.ndarray], index: int, x: int, y: int) -> str:
+        """The figure, as SVG."""
+        (svg,) = self.run(len(window) * window[index][..., 0].size / 1e6, self._attention, window, index, x, y)
+        return svg
+
+    def run(self, work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T]:
+        """Runs a task here. `work`, the megapixels that pass through a network, matters where time is rationed."""
+        return task(*arguments)
+
+    def _photo_steps(self, pixels: np.ndarray, settings: PhotoSettings) -> "Stream[PhotoStep]":
+        yield from self.photo.steps(pixels, settings)
+
+    def _restore_photo(self, source: Path, output: Path, settings: PhotoSettings) -> Stream[Count]:
+        photo = read_photo(source)
+        for step in self.photo.steps(photo.pixels, settings):
+            yield step.done, step.total
+        photo = replace(photo, pixels=step.picture)  # frees the input before the encoder needs the memory
+        write_photo(photo, output)
+
+    def _restore_clip(self, clip: Clip, output: Path, report: Path | None) -> Stream[Count]:
+        with closing(jobs.restore_clip(clip, output, self.video, report=report)) as job:
+            for progress in job:
+                yield progress.done, progress.total
+
+    def _attention(self, window: dict[int, np.ndarray], index: int, x: int, y: int) -> Stream[str]:
+        yield plots.to_svg(draw_attention(self.video, window, index, x, y))
+
+
+def photo_work(width: int, height: int, settings: PhotoSettings) -> float:
+    """CLIP costs the same on any photo, so a small one counts as a megapixel."""
+    return max(width * height / 1e6, 1) * (1 if settings.preset == "fast" else 1 + settings.steps)
+
+
+def clip_work(clip: Clip) -> float:
+    """Each frame has a fixed cost too, so a tiny one counts as a tenth of a megapixel."""
+    return max(clip.width * clip.height / 1e6, 0.1) * clip.frame_count

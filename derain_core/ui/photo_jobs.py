@@ -1,0 +1,127 @@
+"""The photo tab's jobs: tuning, sweeping a slider, and deraining whole photos."""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from zipfile import ZipFile
+
+import gradio as gr
+
+from derain_core import plots
+from derain_core.media.faults import FileError
+from derain_core.media.folders import png_names
+from derain_core.media.photo import Photo
+from derain_core.media.photo_reader import read_photo
+from derain_core.media.photo_writer import write_photo
+from derain_core.photo.settings import PhotoSettings
+from derain_core.ui import widgets
+from derain_core.ui.desk import Job, Updates
+from derain_core.ui.engine import Engine
+from derain_core.ui.photo_controls import DIALS
+from derain_core.ui.photo_view import PhotoView
+from derain_core.ui.photo_visit import Aim, PhotoVisit
+from derain_core.ui.pictures import show
+from derain_core.ui.wording import Stopwatch, fault, photo_command, photo_name
+
+PLOT_EVERY = 5  # steps; drawing the energies takes a good part of a step's time
+
+
+@dataclass
+class PhotoJobs:
+    engine: Engine
+    view: PhotoView
+    clip_is_loaded: bool = False
+
+    def tune(self, visit: PhotoVisit, aim: Aim, settings: PhotoSettings) -> Job:
+        view, desk, watch = self.view, self.view.desk, Stopwatch()
+        yield desk.busy("Looking for rain…")
+        sample, folder = visit.cut_sample(aim), visit.files.folder("tuning")
+        photo, is_region = read_photo(sample.path), sample.overview is not None
+        updates: Updates = {
+            view.overview: sample.overview,
+            view.region_panel: gr.Column(visible=is_region),
+            view.export: _export_button(len(visit.sources), is_region),
+            view.details: gr.Column(visible=True),
+            view.command: photo_command(aim.source, settings),
+            view.energies: widgets.note("The guided steps measure these. The fast result has none.", "placeholder"),
+        }
+        rain_energies, content_energies = [], []
+        with closing(self.engine.photo_steps(photo.pixels, settings)) as steps:
+            for step in steps:
+                result, share = replace(photo, pixels=step.picture), step.done / step.total
+                rain = Photo(plots.removed_rain(photo.pixels, step.picture))
+                updates[view.comparison] = sample.before, show(result, folder / f"{step.done}.png")
+                updates[view.rain] = show(rain, folder / f"{step.done}.jpg")
+                if math.isnan(step.rain_energy):
+                    waiting = "Refining" if self.clip_is_loaded else "Loading CLIP, a one-time download of 408 MB"
+                    text = f"The fast result is in. {waiting}…"
+                else:
+                    self.clip_is_loaded = True
+                    rain_energies.append(step.rain_energy)
+                    content_energies.append(step.content_energy)
+                    text = f"Refining: step {step.done - 1} of {step.total - 1}{watch.left(share)}"
+                    if share == 1 or len(rain_energies) % PLOT_EVERY == 0:
+                        svg = plots.to_svg(plots.energy_figure(rain_energies, content_energies))
+                        updates[view.energies] = widgets.figure(svg, "Rain and content energy at each step")
+                if share < 1:
+                    yield updates | desk.busy(text, share)
+                    updates = {}
+        if is_region:
+            yield updates | desk.ended(f"{aim.source.name}: the region is done, in {watch.elapsed()}.")
+            return
+        write_photo(result, output := folder / photo_name(aim.source))
+        updates[view.download] = widgets.offered(output)
+        yield updates | desk.ended(f"{aim.source.name}: done in {watch.elapsed()}.")
+
+    def sweep(self, visit: PhotoVisit, aim: Aim, settings: PhotoSettings, name: str) -> Job:
+        desk, dial, watch = self.view.desk, DIALS[name], Stopwatch()
+        photo, folder = read_photo(visit.cut_sample(aim).path), visit.files.folder("sweep")
+        shown: list[tuple[str, str]] = []
+        for index, value in enumerate(dial.sweep):
+            caption = f"{dial.symbol} = {value:g}"
+            with closing(self.engine.photo_steps(photo.pixels, replace(settings, **{name: value}))) as steps:  # type: ignore[arg-type]
+                for step in steps:
+                    share = (index + step.done / step.total) / len(dial.sweep)
+                    text = f"Sweeping: {caption}{watch.left(share)}"
+                    yield desk.busy(text, share)
+            rain = Photo(plots.removed_rain(photo.pixels, step.picture))
+            # The results fill the first row, and their rain the second.
+            shown.insert(index, (show(replace(photo, pixels=step.picture), folder / f"{index}.png"), caption))
+            shown.append((show(rain, folder / f"{index}.jpg"), f"Removed at {caption}"))
+            yield {self.view.sweep: gr.Gallery(shown if share == 1 else shown[: index + 1], visible=True)}
+        yield desk.ended(f"Swept {dial.symbol} in {watch.elapsed()}.")
+
+    def export(self, visit: PhotoVisit, sources: list[Path], settings: PhotoSettings) -> Job:
+        """Goes on past a bad file, and lists those at the end."""
+        desk, watch, folder = self.view.desk, Stopwatch(), visit.files.folder("export")
+        names = png_names([Path(f"{source.stem}_derained{source.suffix}") for source in sources])
+        outputs, faults = [], []
+        for index, (source, name) in enumerate(zip(sources, names, strict=True)):
+            yield desk.busy(f"Deraining {source.name}…", index / len(sources))
+            try:
+                with closing(self.engine.restore_photo(source, folder / name, settings)) as counts:
+                    for done, total in counts:
+                        share = (index + done / total) / len(sources)
+                        yield desk.busy(f"Deraining {source.name}{watch.left(share)}", share)
+                outputs.append(folder / name)
+            except FileError as error:
+                faults.append(fault(error))
+        result = _zipped(outputs, folder / "derained.zip") if len(outputs) > 1 else next(iter(outputs), None)
+        summary = f"{len(outputs)} of {len(sources)} photos" if len(sources) > 1 else f"{sources[0].name}: whole photo"
+        lines = [f"{summary} done in {watch.elapsed()}."] * bool(outputs) + faults
+        yield {self.view.download: widgets.offered(result)} | desk.ended(
+            "\n".join(lines), "fault" if faults else "done"
+        )
+
+
+def _export_button(count: int, is_region: bool) -> gr.Button:
+    label = f"Derain all {count} photos" if count > 1 else "Derain the whole photo"
+    return gr.Button(label, visible=count > 1 or is_region)
+
+
+def _zipped(files: list[Path], path: Path) -> Path:
+    with ZipFile(path, "w") as archive:
+        for file in files:
+            archive.write(file, file.name)
+    return path

@@ -1,0 +1,87 @@
+"""The photo tab's layout."""
+
+import gradio as gr
+
+from derain_core.resources import shipped
+from derain_core.ui import widgets
+from derain_core.ui.desk import Desk
+from derain_core.ui.photo_controls import DIALS, PhotoControls
+from derain_core.ui.photo_visit import PhotoVisit
+
+
+class PhotoView:
+    def __init__(self) -> None:
+        with gr.Row(equal_height=True):
+            self.upload = widgets.drop_zone("Photos", file_count="multiple", elem_id="photo-upload")
+            with gr.Row(scale=2, elem_classes="examples"):
+                self.examples = {
+                    path: gr.Button(path.stem.capitalize(), icon=path, size="sm", min_width=80)
+                    for path in sorted(shipped("assets").glob("*.jpg"))
+                }
+        with gr.Row():
+            with gr.Column(scale=5, min_width=320):
+                self._result()
+            with gr.Column(scale=2, min_width=290):
+                self.choice = gr.Dropdown(label="Photo to tune on", type="index", visible=False, interactive=True)
+                with gr.Column(visible=False, elem_classes="captioned") as self.region_panel:
+                    self.overview = widgets.picture("Whole photo", show_label=False, elem_id="overview")
+                    gr.HTML(widgets.note("A large photo is tuned on a full-size region. Click to move it."))
+                self.controls = PhotoControls()
+        with gr.Column(visible=False) as self.details:
+            self._details()
+        self.outputs = [
+            *(self.comparison, self.run, self.export, self.download, self.choice, self.region_panel, self.overview),
+            *(self.details, self.rain, self.energies, self.sweep, self.command),
+        ]
+
+    def _result(self) -> None:
+        self.comparison = gr.ImageSlider(
+            label="Before and after",
+            show_label=False,
+            type="filepath",
+            interactive=False,
+            buttons=["fullscreen"],
+            max_height=560,
+            elem_id="comparison",
+        )
+        self.desk = Desk(PhotoVisit, "Drop a rainy photo, or pick an example.")
+        with gr.Row(elem_classes="actions"):
+            self.run = gr.Button("Run again", size="md", interactive=False)
+            self.desk.stop_button.render()
+            self.export = gr.Button("Derain the whole photo", variant="primary", size="md", visible=False)
+            self.download = widgets.download_button("Download", variant="primary")
+
+    def _details(self) -> None:
+        with gr.Row():
+            with gr.Column(elem_classes="card"):
+                gr.HTML(widgets.RAIN_HEADING)
+                self.rain = widgets.picture("Removed rain", show_label=False, container=False, elem_id="removed-rain")
+            with gr.Column(elem_classes="card"):
+                hint = "How rainy CLIP finds the picture (λ1), and how far from the original (λ2)."
+                gr.HTML(widgets.heading("Energies", hint))
+                self.energies = gr.HTML(elem_id="energies")
+        with gr.Column(elem_classes="card"):
+            hint = "Four values of one slider side by side, each with the rain that it removes."
+            gr.HTML(widgets.heading("Sweep", hint))
+            with gr.Row(elem_classes="actions"):
+                self.sweeps = {
+                    name: gr.Button(f"{dial.symbol} · {dial.label}", size="md") for name, dial in DIALS.items()
+                }
+            self.sweep = gr.Gallery(
+                label="Sweep",
+                show_label=False,
+                columns=4,
+                object_fit="contain",
+                visible=False,
+                interactive=False,
+                buttons=["fullscreen"],
+                elem_id="sweep",
+            )
+        self.command = gr.Textbox(
+            label="The same on the command line",
+            buttons=["copy"],
+            interactive=False,
+            lines=1,
+            max_lines=6,
+            elem_id="command",
+        )
