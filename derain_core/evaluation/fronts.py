@@ -1,0 +1,125 @@
+"""The three ways in, as the benchmark drives them. Imports nothing heavy: loading is part of what is timed."""
+
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import derain_core
+from derain_core.errors import DerainError
+from derain_core.photo.settings import PhotoSettings
+
+JOBS = ("fast", "guided", "video")  # the first two are photo presets
+LOOPBACK = "127.0.0.1"
+START_S = 300  # how long a server may take to listen
+
+Call = Callable[[Path], object]  # derains one file, and returns once the result is on disk
+
+
+@dataclass(frozen=True)
+class Case:
+    job: str
+    folder: Path  # for the results
+    device: str | None
+    weights: str | None
+
+    def output(self, source: Path) -> Path:
+        """Photos become PNGs, as that is what the Gradio API returns."""
+        return self.folder / (source.name if self.job == "video" else f"{source.stem}.png")
+
+    def command(self, *arguments: str) -> list[str]:
+        options = {"device": self.device, "weights": self.weights}
+        return [sys.executable, "-m", "derain_core", *arguments, *(f"--{k}={v}" for k, v in options.items() if v)]
+
+
+def _failure(command: str, log: str) -> DerainError:
+    last_line = log.strip().rpartition("\n")[2].removeprefix("derain: ")
+    return DerainError(f"derain {command} failed: {last_line or 'it was stopped, perhaps for lack of memory'}")
+
+
+@contextmanager
+def _api(case: Case) -> Iterator[Call]:
+    def call(source: Path) -> object:
+        files = source, case.output(source)
+        if case.job == "video":
+            return derain_core.derain_video(*files, device=case.device, weights=case.weights)
+        settings = PhotoSettings(preset=case.job)
+        return derain_core.derain_photo(*files, settings, device=case.device, weights=case.weights)
+
+    yield call
+
+
+@contextmanager
+def _cli(case: Case) -> Iterator[Call]:
+    words = ["video"] if case.job == "video" else ["photo", "--preset", case.job]
+
+    def call(source: Path) -> None:
+        command = case.command(*words, str(source), "-o", str(case.output(source)))
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if result.returncode:
+            raise _failure(words[0], result.stderr)
+
+    yield call
+
+
+@contextmanager
+def _server(case: Case) -> Iterator[str]:
+    """Runs `derain ui` on a free port, and yields its address once it listens."""
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        port = probe.getsockname()[1]
+    command, log = case.command("ui", "--host", LOOPBACK, "--port", str(port)), case.folder / "server.log"
+    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as server:
+        try:
+            deadline = time.monotonic() + START_S
+            while not _listens(port):
+                if server.poll() is not None:
+                    raise _failure("ui", log.read_text(errors="replace"))
+                if time.monotonic() > deadline:
+                    raise DerainError(f"derain ui did not start within {START_S} s")
+                time.sleep(0.05)
+            yield f"http://{LOOPBACK}:{port}"
+        finally:
+            server.terminate()
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+@contextmanager
+def _gradio(case: Case) -> Iterator[Call]:
+    from gradio_client import Client, handle_file
+    from gradio_client.exceptions import AppError
+
+    with _server(case) as address:
+        client = Client(address, verbose=False, download_files=case.folder, analytics_enabled=False)
+        endpoint = "/derain_video" if case.job == "video" else "/derain_photo"
+        settings = {} if case.job == "video" else asdict(PhotoSettings(preset=case.job))
+        try:
+            yield lambda source: client.predict(handle_file(source), **settings, api_name=endpoint)
+        except AppError as error:
+            raise _failure("ui", str(error)) from error
+        finally:
+            client.close()
+
+
+FRONTS = {"api": _api, "cli": _cli, "gradio": _gradio}
+
+
+def time_front(front: str, case: Case, sources: list[Path]) -> tuple[list[float], int]:
+    """Seconds for each source, the first with all start-up, and peak resident bytes. Needs a process to itself."""
+    import resource  # POSIX only, and the other commands import this module for its names
+
+    seconds, began = [], time.perf_counter()
+    with FRONTS[front](case) as call:
+        for source in sources:
+            call(source)
+            seconds.append(time.perf_counter() - began)
+            began = time.perf_counter()
+    peak = resource.getrusage(resource.RUSAGE_SELF if front == "api" else resource.RUSAGE_CHILDREN).ru_maxrss
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
