@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from scenery import psnr, rainy_clip, rainy_photo
 
 from derain_core import PhotoSettings
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.video.pipeline import VideoDerainer
-from scenery import psnr, rainy_clip, rainy_photo
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

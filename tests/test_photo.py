@@ -11,11 +11,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scenery import psnr, rainy_photo, scene
 
 from derain_core import DerainError, PhotoSettings, tiling
 from derain_core.photo import clip
 from derain_core.photo.pipeline import PhotoDerainer
-from scenery import psnr, rainy_photo, scene
 
 FAST, GUIDED = PhotoSettings(preset="fast"), PhotoSettings()
 RAINY, CLEAN = rainy_photo()

@@ -6,6 +6,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
+from scenery import psnr, rainy_photo, scene
 
 from derain_core import DerainError, PhotoSettings, checkpoint
 from derain_core.cli import main
@@ -16,7 +17,6 @@ from derain_core.training.loop import Plan
 from derain_core.training.run import train_part
 from derain_core.training.scenes import Scenes, Sources
 from derain_core.video.motion import PoseHead, pyramid
-from scenery import psnr, rainy_photo, scene
 
 TINY = {"widths": [16, 16, 32, 32], "blocks": [1, 1, 1, 1]}
 
@@ -52,9 +52,16 @@ def test_rendered_rolls_have_the_pose_heads_sign_and_size(clean):
 
 @pytest.mark.parametrize(
     ("rainy", "dry"),
-    [("rain-1.png", "norain-1.png"), ("rainy/rain-1.png", "norain-1.png"), ("rain/norain-1x2.png", "norain/norain-1.png"),
-     ("rain/1.png", "clean/1.png"), ("a1_Rain/1.png", "a1_GT/1.png"), ("t1_Rain_02/1.png", "t1_GT/1.png"), ("1.png", None)],
-)  # fmt: skip
+    [
+        ("rain-1.png", "norain-1.png"),
+        ("rainy/rain-1.png", "norain-1.png"),
+        ("rain/norain-1x2.png", "norain/norain-1.png"),
+        ("rain/1.png", "clean/1.png"),
+        ("a1_Rain/1.png", "a1_GT/1.png"),
+        ("t1_Rain_02/1.png", "t1_GT/1.png"),
+        ("1.png", None),
+    ],
+)
 def test_pair_layouts(tmp_path, rainy, dry):
     pair = rainy_photo()
     put(tmp_path / rainy, pair[0] if dry else np.hstack(pair[::-1]))

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from scenery import psnr, rainy_clip, scene, with_rain
 
 from derain_core import DerainError
 from derain_core.video.diagnostics import rain_direction
 from derain_core.video.pipeline import VideoDerainer
-from scenery import psnr, rainy_clip, scene, with_rain
 
 
 @pytest.fixture(scope="module")

@@ -100,8 +100,8 @@ class Energies:
         """(rain energy, content energy)."""
         embedding, layers = self.encoder(picture)
         rain = self.prompts.rain_probability(embedding)[0]  # Eq. 9, less its first term, which does not depend on y
-        distances = (  # Eq. 10, per feature, so that large layers do not drown the others
+        distances = [  # Eq. 10, per feature, so that large layers do not drown the others
             weight * (F.mse_loss(layer.float(), original.float()) + 1e-12).sqrt()
             for weight, layer, original in zip(LAYER_WEIGHTS, layers, self.original_layers, strict=True)
-        )
-        return torch.stack([rain, sum(distances) / len(layers)])
+        ]
+        return torch.stack([rain, torch.stack(distances).mean()])

@@ -34,8 +34,13 @@ def _shrunk(maps: Tensor) -> Tensor:
     return F.avg_pool2d(pad_to_multiple(maps, SHRINK), SHRINK)
 
 
+def spread(layers: Tensor) -> Tensor:
+    """How unsure the estimator is of each pixel (h×w)."""
+    return (layers[2] - layers[0]).mean(0).abs()
+
+
 def mixed(layers: Tensor, mix: Tensor) -> Tensor:
     """The rain layer at `mix`: -2 is none at all, -1 the cautious layer, 0 the balanced, 1 the aggressive."""
     cautious, balanced, aggressive = layers
-    up_to_balanced = torch.lerp(cautious * (mix + 2).clamp(max=1), balanced, (mix + 1).clamp(0, 1))
-    return up_to_balanced.addcmul(mix.relu(), aggressive - balanced)
+    below = torch.where(mix < -1, cautious * (mix + 2), torch.lerp(balanced, cautious, -mix))
+    return torch.where(mix < 0, below, torch.lerp(balanced, aggressive, mix))  # clamps would have no gradient at 0

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from derain_core.photo import sde
 from derain_core.photo.clip import SIDE, Energies, ImageEncoder, Prompts
-from derain_core.photo.estimate import MIX_RANGE, mixed
+from derain_core.photo.estimate import MIX_RANGE, mixed, spread
 from derain_core.photo.mosaic import Mosaic
 from derain_core.photo.settings import PhotoSettings
 
@@ -49,9 +49,8 @@ class Guided:
         """With `reference_noise`, the content energy compares with a noised original, as Eq. 10 prints it."""
         self.reference_noise = reference_noise
         self.rainy, self.layers, self.prior, self.settings = rainy, layers, prior, settings
-        spread = (layers[2] - layers[0]).mean(0).abs()
-        self.uncertainty = (TIE * spread) ** 2
-        self.mosaic = Mosaic(spread)
+        doubt = spread(layers)
+        self.uncertainty, self.mosaic = (TIE * doubt) ** 2, Mosaic(doubt)
         self.measure = Energies(encoder, prompts, self.mosaic(rainy))
         self.mix = rainy.new_zeros(1, 1, 2, 2)
         self.times = sde.geometric_times(settings.ts, settings.steps, LAST_SIGMA)

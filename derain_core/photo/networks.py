@@ -24,7 +24,7 @@ class RainEstimator(Network):
 
 
 class CleanPrior(Network):
-    """A denoiser trained on clean pictures, preconditioned as in Karras et al. 2022 so that one network serves all σ."""
+    """A denoiser trained on clean pictures. Preconditioned as in Karras et al. 2022, one network serves all σ."""
 
     kind = "prior"
     SPREAD = 0.25  # standard deviation of photos' values

@@ -77,8 +77,9 @@ def train(task: Task, plan: Plan, folder: Path) -> None:
         network.zero_grad()
         loss, pictures = task.step()
         loss.backward()
-        for parameter in optimiser.parameters if shared else []:
-            dist.all_reduce(parameter.grad.div_(dist.get_world_size()))
+        if shared:
+            for gradient in (p.grad for p in optimiser.parameters if p.grad is not None):
+                dist.all_reduce(gradient.div_(dist.get_world_size()))
         optimiser.step()
         return loss.detach(), [picture.detach() for picture in pictures]
 

@@ -11,6 +11,7 @@ from tqdm import trange
 from derain_core import runtime
 from derain_core.errors import DerainError
 from derain_core.photo.clip import ImageEncoder, Prompts, whole_model
+from derain_core.photo.estimate import mixed, spread
 from derain_core.photo.mosaic import Mosaic
 from derain_core.photo.networks import RainEstimator
 from derain_core.training import folders
@@ -18,7 +19,10 @@ from derain_core.training.scenes import Scenes
 from derain_core.training.tasks import Task
 
 START, END = 49406, 49407  # CLIP's token ids
-VIEWS_PER_RAINY_PHOTO = 4
+VIEWS_PER_RAINY_PHOTO = 3
+# (mix, label). The estimator leaves more of real rain than of the rendered rain that it was trained on.
+REAL_STAGES = ((-2.0, 1.0), (-0.5, 0.75), (1.0, 0.45))
+RENDERED_STAGES = ((-1.0, 0.3), (0.0, 0.1), (1.2, 0.25))
 JUST_VISIBLE = 0.012  # RMS of left-over or overshot rain that is labelled half rainy
 
 
@@ -27,19 +31,20 @@ def _views(scenes: Scenes, estimator: RainEstimator, rainy: Tensor) -> Iterator[
 
     The sampler never shows CLIP untouched rain, so the stages between matter most. Their labels are soft.
     """
-    mosaic = Mosaic(torch.rand_like(rainy[0, 0]))
-    cautious, _, aggressive = mosaic(estimator(rainy)[0])
-    real = mosaic(rainy[0])
-    yield from ((real, 1.0), (real - cautious, 0.8), (real - aggressive, 0.4))
+    layers = estimator(rainy)[0]
+    mosaic = Mosaic(spread(layers) * torch.rand_like(rainy[0, 0]))
+    for mix, label in REAL_STAGES:
+        yield mosaic(rainy[0] - mixed(layers, rainy.new_tensor(mix))), label
 
     rendered, clean = (clips[0, 0] for clips in scenes.rained_on(scenes.clean(1, 320), dry=0))
-    mosaic = Mosaic((rendered - clean).mean(0).abs())
-    clean, rain = mosaic(clean), mosaic(rendered - clean)
-    yield clean, 0.0
-    for share in (1.0, 0.1 + 0.5 * float(torch.rand(())), -0.1 - 0.5 * float(torch.rand(()))):  # the last overshoots
-        error = float((share * rain).square().mean())
-        yield clean + share * rain, error / (error + JUST_VISIBLE**2)
-    yield mosaic(rendered - estimator(rendered[None])[0, 1]), 0.1
+    layers = estimator(rendered[None])[0]
+    mosaic, rain = Mosaic(spread(layers)), rendered - clean
+    yield mosaic(clean), 0.0
+    for share in (0.2 + 0.8 * float(torch.rand(())), -0.1 - 0.4 * float(torch.rand(()))):  # the second overshoots
+        error = float(mosaic(share * rain).square().mean())
+        yield mosaic(clean + share * rain), error / (error + JUST_VISIBLE**2)
+    for mix, label in RENDERED_STAGES:
+        yield mosaic(rendered - mixed(layers, rendered.new_tensor(mix))), label
 
 
 class PromptTask(Task[Prompts]):
@@ -54,7 +59,8 @@ class PromptTask(Task[Prompts]):
         paths = folders.picture_paths(scenes.sources.rainy)
         self.text = whole_model().requires_grad_(False).to(scenes.device)
         encoder, estimator = ImageEncoder(scenes.device), runtime.ready(RainEstimator, None, scenes.device)
-        embeddings, labels = [], []
+        embeddings: list[Tensor] = []
+        labels: list[float] = []
         # The image encoder is frozen, so each picture is encoded once, before the clock starts.
         for index in trange(VIEWS_PER_RAINY_PHOTO * len(paths), desc="encoding pictures", disable=None):
             rainy = runtime.to_tensor(folders.read(paths[index % len(paths)]), scenes.device)

@@ -144,7 +144,7 @@ def _window_mean(maps: Tensor) -> Tensor:
 
 
 def _borrow(flow: Tensor, rigid: Tensor, reference: Tensor, other: Tensor, size: Size) -> Tensor:
-    """Each cell takes the best of its own motion, its neighbours' and none. This sharpens the edges of moving things."""
+    """Each cell takes the best of its own motion, its neighbours' and none, which sharpens moving things' edges."""
     options = torch.stack(
         [torch.zeros_like(flow), flow, *(_shift(flow, *by) for by in ((0, 2), (0, -2), (2, 0), (-2, 0)))], 1
     )

@@ -16,6 +16,7 @@ from derain_core.video.attention import TOKEN, Tokens
 from derain_core.video.diagnostics import AttentionMaps, attention_maps
 from derain_core.video.network import CENTRE, FRAMES, MULTIPLE, Aligned, Embedded, VideoNetwork
 
+Sources = dict[int, np.ndarray]  # frames by their index in the clip
 BATCH_PIXELS = {"cpu": 0, "cuda": 9_000_000}  # a GPU needs several frames at once to stay busy
 
 
@@ -47,7 +48,7 @@ class VideoDerainer:
 
     def stream(self, frames: Iterable[np.ndarray]) -> Iterator[RestoredFrame]:
         """One result per frame, in order."""
-        sources: dict[int, np.ndarray] = {}
+        sources: Sources = {}
         embedded: dict[int, Embedded] = {}
         remaining, read, done, angle = iter(frames), 0, 0, 0.0
         while True:
@@ -81,23 +82,20 @@ class VideoDerainer:
         height, width = frames[index].shape[:2]
         if not (0 <= x < width and 0 <= y < height):
             raise DerainError(f"the point ({x}, {y}) is outside the {width}×{height} frame")
-        window = window_of(index, len(frames))
-        aligned = self._align([window], dict(enumerate(frames)), {})
-        return attention_maps(self.network, aligned, window, x, y)
+        aligned = self._align([index], len(frames), dict(enumerate(frames)), {})
+        return attention_maps(self.network, aligned, window_of(index, len(frames)), x, y)
 
     def _batch(self, frame: np.ndarray | None) -> int:
         return 1 if frame is None else min(max(self._batch_pixels // frame[..., 0].size, 1), 16)
 
-    def _align(
-        self, windows: list[list[int | None]], sources: dict[int, np.ndarray], embedded: dict[int, Embedded]
-    ) -> Aligned:
-        places = [(window[CENTRE], i) for window in windows for i in window[:CENTRE] + window[CENTRE + 1 :]]
-        centres, neighbours = [window[CENTRE] for window in windows], [own if i is None else i for own, i in places]
+    def _align(self, centres: Sequence[int], count: int, sources: Sources, embedded: dict[int, Embedded]) -> Aligned:
+        places = [(own, i) for own in centres for i in window_of(own, count) if i != own]
+        neighbours = [own if i is None else i for own, i in places]
         for index in {*centres, *neighbours} - set(embedded):
             frame = pad_to_multiple(runtime.to_tensor(sources[index], self.device), MULTIPLE)
             embedded[index] = self.network.embed(frame.contiguous())
 
-        def gathered(indices: list) -> Embedded:
+        def gathered(indices: Sequence[int]) -> Embedded:
             return [torch.cat(parts) for parts in zip(*(embedded[i] for i in indices), strict=True)]
 
         present = torch.tensor([i is not None for _, i in places], device=self.device)
@@ -105,10 +103,10 @@ class VideoDerainer:
 
     @torch.no_grad()
     def _restore(
-        self, batch: range, count: int, sources: dict[int, np.ndarray], embedded: dict[int, Embedded]
+        self, batch: range, count: int, sources: Sources, embedded: dict[int, Embedded]
     ) -> tuple[np.ndarray, list[float]]:
         """The restored frames, and the roll of the frame before each."""
-        aligned = self._align([window_of(index, count) for index in batch], sources, embedded)
+        aligned = self._align(batch, count, sources, embedded)
         features, positions, angles = aligned.tokens.features, aligned.tokens.positions, aligned.tokens.angles
         rain = torch.zeros_like(aligned.centre)
         for tile in tiling.tiles(rain.shape[-2], rain.shape[-1], self._tile):
