@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import derain_core
+from derain_core import space
 from derain_core.batch import BatchError
 from derain_core.errors import DerainError
 from derain_core.evaluation import command as evaluation
@@ -48,6 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
     _register_video(subparsers)
     training.register(subparsers)
     evaluation.register(subparsers)
+    space.register(subparsers)
     return parser
 
 

@@ -43,7 +43,7 @@ def energy_figure(rain: Sequence[float], content: Sequence[float]) -> Figure:
 def motion_figure(
     time_s: ArrayLike, angle_deg: ArrayLike, velocity_deg: ArrayLike, marked_s: float | None = None
 ) -> Figure:
-    figure, (top, bottom) = _stacked(2, 3.4, "Time (s)", marked_s)
+    figure, (top, bottom) = _stacked(2, 3.8, "Time (s)", marked_s)
     _line(top, time_s, angle_deg, BLUE, "SO(2) angle: roll since the first frame", "degrees")
     _line(bottom, time_s, velocity_deg, ORANGE, "Lie velocity: roll since the frame before", "degrees / frame")
     # A least range, or a still camera's rounding errors would fill the plot and look like shaking.
@@ -54,7 +54,7 @@ def motion_figure(
 
 def direction_figure(time_s: ArrayLike, lean_deg: ArrayLike, marked_s: float | None = None) -> Figure:
     """`lean_deg` is NaN in frames whose rain has no direction."""
-    figure, (axes,) = _stacked(1, 2.0, "Time (s)", marked_s)
+    figure, (axes,) = _stacked(1, 3.0, "Time (s)", marked_s)
     _line(axes, time_s, lean_deg, GREEN, "Rain direction: lean from vertical", "degrees")
     axes.update_datalim([(np.min(time_s), -10), (np.max(time_s), 10)])
     axes.autoscale_view()
@@ -65,7 +65,7 @@ def direction_figure(time_s: ArrayLike, lean_deg: ArrayLike, marked_s: float | N
 
 def attention_figure(maps: "AttentionMaps", frames: Mapping[int, np.ndarray], x: int, y: int) -> Figure:
     """Where the query at (x, y) looked, with and without the Lie bias. `frames` holds those that `maps` names."""
-    figure = Figure(figsize=(8.4, 4.1), layout="constrained")
+    figure = Figure(figsize=(8.4, 3.5), layout="constrained")
     scale = Normalize(0, 100 * max(maps.biased.max(), maps.unbiased.max()))
     rows = {"With": (maps.biased, maps.biased_entropy), "Without": (maps.unbiased, maps.unbiased_entropy)}
     grid = figure.subplots(len(rows), len(maps.frames))
@@ -119,5 +119,5 @@ def _show_around(axes: Axes, frame: np.ndarray, centre: np.ndarray, reach: float
     part = frame[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
     if part.size:  # a fast pan can carry the whole window out of a neighbouring frame
         x, y = max(left, 0), max(top, 0)
-        axes.imshow(to_depth(part, deep=False), extent=(x, x + part.shape[1], y + part.shape[0], y))
+        axes.imshow(to_depth(part, deep=False), extent=(x, x + part.shape[1], y + part.shape[0], y), aspect="auto")
     axes.set(xlim=(left, right), ylim=(bottom, top))

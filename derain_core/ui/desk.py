@@ -12,6 +12,7 @@ from typing import Any
 
 import gradio as gr
 from gradio.blocks import Block
+from gradio.events import Dependency
 
 from derain_core.errors import DerainError
 from derain_core.ui.scratch import Workspace
@@ -32,11 +33,12 @@ class Visit:
         self.orders = 0
         self.wanted: Job | None = None
         self.started: Job | None = None
+        self.shown: Updates = {}
 
 
 class Desk:
-    def __init__(self, new_visit: Callable[[], Visit], greeting: str) -> None:
-        self.visit = gr.State(new_visit)
+    def __init__(self, visit: Visit, greeting: str) -> None:
+        self.visit = gr.State(visit)  # each visitor gets a copy
         self.status = gr.HTML(_status("idle", greeting), elem_classes="status-line")
         self.stop_button = gr.Button("Stop", variant="stop", size="md", interactive=False, render=False)
         self._ticket = gr.Number(0, visible="hidden")  # a change to it wakes the queue
@@ -44,7 +46,7 @@ class Desk:
 
     def connect(self, outputs: Sequence[Block]) -> None:
         """Call it once the tab is laid out, with every component that its jobs change."""
-        self._outputs = [self.status, self.stop_button, self._ticket, *outputs]
+        self._outputs = [self.visit, self.status, self.stop_button, self._ticket, *outputs]
         self.stop_button.click(self._stop, self.visit, self._outputs, queue=False, **PAGE_ONLY)
         # One listener for all jobs, so a visitor holds at most one place in the queue however much they fiddle.
         self._ticket.change(
@@ -55,17 +57,22 @@ class Desk:
             **(PAGE_ONLY | NETWORK_QUEUE | {"show_progress": "full"}),
         ).failure(self._give_up, self.visit, self._outputs, queue=False, **PAGE_ONLY)
 
-    def offer(self, trigger: Callable, plan: Callable[..., Updates], inputs: Sequence[Block] = ()) -> None:
+    def offer(self, trigger: Callable, plan: Callable[..., Updates], inputs: Sequence[Block] = ()) -> Dependency:
         """`plan(visit, *inputs)` must be quick. It starts its job by returning what `order` returns."""
 
         @wraps(plan)  # Gradio reads the signature to see whether to pass the event's data
         def ask(visit: Visit, *values: Any) -> Updates:
             try:
-                return plan(visit, *values) or {self.status: gr.skip()}
+                updates = plan(visit, *values)
             except DerainError as error:
-                return self.refuse(visit, error)
+                updates = self._refuse(visit, error)
+            return updates | {self.visit: visit}  # Gradio forgets a closed page's state only if it was an output
 
-        trigger(ask, [self.visit, *inputs], self._outputs, queue=False, **PAGE_ONLY)
+        return trigger(ask, [self.visit, *inputs], self._outputs, queue=False, **PAGE_ONLY)
+
+    def offer_upload(self, zone: gr.File, plan: Callable[..., Updates], inputs: Sequence[Block] = ()) -> None:
+        """Empties the zone afterwards, so that the next file can be dropped without clearing the last."""
+        self.offer(zone.upload, plan, [zone, *inputs]).then(lambda: None, outputs=zone, queue=False, **PAGE_ONLY)
 
     def order(self, visit: Visit, job: Job) -> Updates:
         visit.wanted = job
@@ -78,34 +85,40 @@ class Desk:
     def ended(self, text: str, state: str = "done") -> Updates:
         return {self.status: _status(state, text), self.stop_button: gr.Button(interactive=False)}
 
-    def refuse(self, visit: Visit, error: DerainError) -> Updates:
-        visit.wanted = None
-        return self.ended(fault(error), "fault")
+    def _refuse(self, visit: Visit, error: DerainError) -> Updates:
+        return self._halt(visit, fault(error), "fault")
 
     def _stop(self, visit: Visit) -> Updates:
-        visit.wanted = None
-        return self.ended("Stopped.", "idle")
+        return self._halt(visit, "Stopped.", "idle")
 
     def _give_up(self, visit: Visit) -> Updates:
-        return self.refuse(visit, DerainError("that did not run: the server is full or hit a fault. Try again."))
+        return self._halt(visit, "That did not run: the server is full, or hit a fault. Try again.", "fault")
+
+    def _halt(self, visit: Visit, text: str, state: str) -> Updates:
+        visit.wanted, visit.shown = None, self.ended(text, state)
+        return visit.shown
 
     def _work(self, visit: Visit, _: gr.Progress = gr.Progress(track_tqdm=True)) -> Job:  # noqa: B008
         job = visit.wanted
-        yield {self.status: gr.skip()}
-        if job is None or job is visit.started:
-            return
-        visit.started = job
-        with closing(job):
+        if job is not None and job is not visit.started:
+            visit.started, visit.shown = job, {}
             try:
-                while visit.wanted is job and (updates := next(job, None)) is not None:
-                    if visit.wanted is job:
-                        yield updates
+                yield from self._while_wanted(visit, job)
             except DerainError as error:
                 if visit.wanted is job:
-                    yield self.refuse(visit, error)
+                    self._refuse(visit, error)
+            if visit.wanted is not None:
+                yield {self.status: gr.skip()}  # Gradio would blank the outputs of a job that said nothing
                 return
-        if visit.wanted is None:  # said again, as the job's last status may have overtaken Stop's
-            yield self._stop(visit)
+        # A control's answer and a job's updates travel apart and can overtake each other, so repeat the last word.
+        yield visit.shown
+
+    def _while_wanted(self, visit: Visit, job: Job) -> Job:
+        with closing(job):
+            while visit.wanted is job and (updates := next(job, None)) is not None:
+                if visit.wanted is job:
+                    visit.shown = visit.shown | updates
+                    yield updates
 
 
 def _status(state: str, text: str, share: float = 0) -> str:

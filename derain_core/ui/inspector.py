@@ -21,13 +21,12 @@ from derain_core.ui.video_view import VideoView, VideoVisit
 from derain_core.ui.wording import readable_faults
 
 FRAME_SIDE = 960
-DESCRIPTIONS = {"motion": "Angle and velocity over time", "rain_direction": "Rain direction over time"}
 
 
 class Inspector:
     def __init__(self, engine: Engine, view: VideoView) -> None:
         self.engine, self.view = engine, view
-        inputs, outputs = [view.desk.visit, view.index], [view.frame, view.plots, view.attention]
+        inputs, outputs = [view.desk.visit, view.index], [view.frame, view.motion, view.direction, view.attention]
         view.index.release(self.pick, inputs, outputs, **PAGE_ONLY)
         waiting = {"show_progress": "full", "show_progress_on": view.attention}
         view.frame.select(self.attend, inputs, outputs, **(PAGE_ONLY | NETWORK_QUEUE | waiting))
@@ -43,7 +42,10 @@ class Inspector:
             figures = time_figures(report, clip.times[clip.span][index])
             return {
                 self.view.frame: still(clip, index, FRAME_SIDE, visit.files.folder("frame")),
-                self.view.plots: "".join(widgets.figure(plots.to_svg(figures[n]), d) for n, d in DESCRIPTIONS.items()),
+                self.view.motion: widgets.figure(plots.to_svg(figures["motion"]), "Angle and velocity over time"),
+                self.view.direction: widgets.figure(
+                    plots.to_svg(figures["rain_direction"]), "Rain direction over time"
+                ),
                 self.view.attention: widgets.note("Click a point in the frame above.", "placeholder"),
             }
 

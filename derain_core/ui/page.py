@@ -29,6 +29,12 @@ THEME = gr.themes.Base(
     button_primary_background_fill_dark="*primary_700",
     button_primary_background_fill_hover="*primary_800",
     button_primary_background_fill_hover_dark="*primary_600",
+    button_cancel_background_fill="#c53030",
+    button_cancel_background_fill_dark="#c53030",
+    button_cancel_background_fill_hover="#9b2c2c",
+    button_cancel_background_fill_hover_dark="#9b2c2c",
+    button_cancel_text_color="white",
+    button_cancel_text_color_dark="white",
     input_border_width="1px",
 )
 

@@ -22,9 +22,9 @@ class Dial(NamedTuple):
 
 DIALS = {
     "lambda1": Dial("λ1", "Rain removal", "Higher removes more.", 0, 219, 1, (0, 73, 146, 219)),
-    "lambda2": Dial("λ2", "Faithfulness", "Higher keeps more of the original.", 0, 2.16, 0.01, (0, 0.72, 1.44, 2.16)),
-    "ts": Dial("Ts", "Start time", "Later lets λ1 and λ2 steer for longer.", 0.05, 1, 0.01, (0.05, 0.4, 0.7, 1)),
-    "steps": Dial("N", "Steps", "More steer more finely, and take longer.", 1, 50, 1, (1, 4, 8, 16)),
+    "lambda2": Dial("λ2", "Faithfulness", "Higher keeps more original.", 0, 2.16, 0.01, (0, 0.72, 1.44, 2.16)),
+    "ts": Dial("Ts", "Start time", "Later steers for longer.", 0.05, 1, 0.01, (0.05, 0.4, 0.7, 1)),
+    "steps": Dial("N", "Steps", "More are finer, but slower.", 1, 50, 1, (1, 4, 8, 16)),
 }
 PRESET_HINTS = {
     "fast": "The rain estimator alone, in one pass. The sliders do not apply.",

@@ -71,7 +71,7 @@ class PhotoJobs:
             yield updates | desk.ended(f"{aim.source.name}: the region is done, in {watch.elapsed()}.")
             return
         write_photo(result, output := folder / photo_name(aim.source))
-        updates[view.download] = widgets.offered(output)
+        updates[view.download] = _download(output)
         yield updates | desk.ended(f"{aim.source.name}: done in {watch.elapsed()}.")
 
     def sweep(self, visit: PhotoVisit, aim: Aim, settings: PhotoSettings, name: str) -> Job:
@@ -110,14 +110,16 @@ class PhotoJobs:
         result = _zipped(outputs, folder / "derained.zip") if len(outputs) > 1 else next(iter(outputs), None)
         summary = f"{len(outputs)} of {len(sources)} photos" if len(sources) > 1 else f"{sources[0].name}: whole photo"
         lines = [f"{summary} done in {watch.elapsed()}."] * bool(outputs) + faults
-        yield {self.view.download: widgets.offered(result)} | desk.ended(
-            "\n".join(lines), "fault" if faults else "done"
-        )
+        yield {self.view.download: _download(result)} | desk.ended("\n".join(lines), "fault" if faults else "done")
 
 
 def _export_button(count: int, is_region: bool) -> gr.Button:
     label = f"Derain all {count} photos" if count > 1 else "Derain the whole photo"
     return gr.Button(label, visible=count > 1 or is_region)
+
+
+def _download(path: Path | None) -> gr.DownloadButton:
+    return widgets.offered(path, label="Download ZIP" if path and path.suffix == ".zip" else "Download PNG")
 
 
 def _zipped(files: list[Path], path: Path) -> Path:

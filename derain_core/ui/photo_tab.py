@@ -27,8 +27,7 @@ class PhotoTab:
         self.desk, self.jobs = view.desk, PhotoJobs(engine, view)
         settings = view.controls.inputs
         self.desk.connect(view.outputs)
-        widgets.empty_after_upload(view.upload)
-        self.desk.offer(view.upload.upload, self.open, [view.upload, *settings])
+        self.desk.offer_upload(view.upload, self.open, settings)
         for path, button in view.examples.items():
             self.desk.offer(button.click, self.open_example, [gr.State(path), *settings])
         self.desk.offer(view.choice.input, self.choose, [view.choice, *settings])
@@ -65,7 +64,7 @@ class PhotoTab:
 
     def retune(self, visit: PhotoVisit, *values: Any) -> Updates:
         """Leaving a field counts as releasing it, so do nothing unless something changed."""
-        if visit.aim is None or (visit.wanted and visit.asked == (visit.aim, read_settings(values))):
+        if visit.aim is None or visit.asked == (visit.aim, read_settings(values)):
             return {}
         return self.tune(visit, *values)
 
@@ -78,7 +77,8 @@ class PhotoTab:
         settings = read_settings(values)
         if settings.preset == "fast":  # which no slider changes
             settings = replace(settings, preset="guided")
-        return self.desk.order(visit, self.jobs.sweep(visit, _aim(visit), settings, name))
+        job = self.jobs.sweep(visit, _aim(visit), settings, name)
+        return {self.view.sweep: gr.Gallery(None, visible=True)} | self.desk.order(visit, job)
 
     def export(self, visit: PhotoVisit, *values: Any) -> Updates:
         job = self.jobs.export(visit, visit.sources, read_settings(values))

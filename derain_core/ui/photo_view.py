@@ -24,7 +24,7 @@ class PhotoView:
             with gr.Column(scale=2, min_width=290):
                 self.choice = gr.Dropdown(label="Photo to tune on", type="index", visible=False, interactive=True)
                 with gr.Column(visible=False, elem_classes="captioned") as self.region_panel:
-                    self.overview = widgets.picture("Whole photo", show_label=False, elem_id="overview")
+                    self.overview = widgets.picture("Whole photo", elem_id="overview")
                     gr.HTML(widgets.note("A large photo is tuned on a full-size region. Click to move it."))
                 self.controls = PhotoControls()
         with gr.Column(visible=False) as self.details:
@@ -44,25 +44,20 @@ class PhotoView:
             max_height=560,
             elem_id="comparison",
         )
-        self.desk = Desk(PhotoVisit, "Drop a rainy photo, or pick an example.")
+        self.desk = Desk(PhotoVisit(), "Drop a rainy photo, or pick an example.")
         with gr.Row(elem_classes="actions"):
             self.run = gr.Button("Run again", size="md", interactive=False)
             self.desk.stop_button.render()
             self.export = gr.Button("Derain the whole photo", variant="primary", size="md", visible=False)
-            self.download = widgets.download_button("Download", variant="primary")
+            self.download = widgets.download_button("Download PNG", variant="primary")
 
     def _details(self) -> None:
-        with gr.Row():
-            with gr.Column(elem_classes="card"):
-                gr.HTML(widgets.RAIN_HEADING)
-                self.rain = widgets.picture("Removed rain", show_label=False, container=False, elem_id="removed-rain")
-            with gr.Column(elem_classes="card"):
-                hint = "How rainy CLIP finds the picture (λ1), and how far from the original (λ2)."
-                gr.HTML(widgets.heading("Energies", hint))
+        with gr.Row(elem_classes="cards"):
+            with widgets.rain_card():
+                self.rain = widgets.picture("Removed rain", container=False, elem_id="removed-rain")
+            with widgets.card("Energies", "How rainy CLIP finds the picture (λ1), and how far from the original (λ2)."):
                 self.energies = gr.HTML(elem_id="energies")
-        with gr.Column(elem_classes="card"):
-            hint = "Four values of one slider side by side, each with the rain that it removes."
-            gr.HTML(widgets.heading("Sweep", hint))
+        with widgets.card("Sweep", "Four values of one slider side by side, each with the rain that it removes."):
             with gr.Row(elem_classes="actions"):
                 self.sweeps = {
                     name: gr.Button(f"{dial.symbol} · {dial.label}", size="md") for name, dial in DIALS.items()

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
@@ -47,8 +48,12 @@ class Workspace:
     """One visitor's files. Their address is their only key, so it is too long to guess."""
 
     def __init__(self) -> None:
-        self.root = Path(os.environ[VARIABLE], secrets.token_hex(16))
         self._folders: dict[str, list[Path]] = {}
+
+    @cached_property
+    def root(self) -> Path:
+        """Chosen on first use, so that copies of a fresh workspace each get their own."""
+        return Path(os.environ[VARIABLE], secrets.token_hex(16))
 
     def folder(self, purpose: str, keep: Path | None = None) -> Path:
         """A new, empty folder. Of the earlier ones for this purpose, the page may still show `keep`, or else the last.

@@ -31,8 +31,7 @@ class VideoTab:
         view = self.view
         self.desk, self.inspector, trim = view.desk, Inspector(engine, view), [view.start, view.end]
         self.desk.connect(view.outputs)
-        widgets.empty_after_upload(view.upload)
-        self.desk.offer(view.upload.upload, self.open, [view.upload])
+        self.desk.offer_upload(view.upload, self.open)
         for path, button in view.examples.items():
             self.desk.offer(button.click, self.open_example, [gr.State(path)])
         self.desk.offer(view.preview.click, self.preview, trim)

@@ -34,7 +34,7 @@ class VideoView:
             self.first_frame, self.start = _trim_end("Start (s)")
             self.last_frame, self.end = _trim_end("End (s)")
         self.player = gr.HTML(EMPTY_PLAYER, elem_id="player")
-        self.desk = Desk(VideoVisit, "Drop a rainy clip, or pick the example.")
+        self.desk = Desk(VideoVisit(), "Drop a rainy clip, or pick the example.")
         with gr.Row(elem_classes="actions"):
             self.preview = gr.Button(f"Preview {PREVIEW_S} s", size="md", interactive=False)
             self.run = gr.Button("Derain the clip", variant="primary", size="md", interactive=False)
@@ -46,31 +46,29 @@ class VideoView:
         self.outputs = [
             *(self.trim, self.first_frame, self.start, self.last_frame, self.end, self.player),
             *(self.preview, self.run, self.download, self.download_report),
-            *(self.details, self.index, self.frame, self.plots, self.attention, self.rain),
+            *(self.details, self.index, self.frame, self.motion, self.direction, self.attention, self.rain),
         ]
 
     def _details(self) -> None:
-        with gr.Row():
-            with gr.Column(elem_classes="card"):
-                gr.HTML(widgets.heading("Inside the network", "Pick a frame, then click a point in it."))
+        with gr.Row(elem_classes="cards"):
+            with widgets.card("Inside the network", "Pick a frame, then click a point in it."):
                 self.index = gr.Slider(0, 1, 0, step=1, label="Frame", buttons=[], elem_id="frame-index")
-                self.frame = widgets.picture("Frame", show_label=False, container=False, elem_id="frame")
-            with gr.Column(elem_classes="card"):
-                gr.HTML(widgets.heading("Camera and rain", "Counter-clockwise is positive. Red marks the frame."))
-                self.plots = gr.HTML(elem_id="motion")
-        with gr.Row():
-            with gr.Column(scale=2, elem_classes="card"):
-                gr.HTML(widgets.heading("Attention", "Where the point looked in the five frames around it."))
-                self.attention = gr.HTML(elem_id="attention")
-            with gr.Column(scale=1, elem_classes="card"):
-                gr.HTML(widgets.RAIN_HEADING)
+                self.frame = widgets.picture("Frame", container=False, elem_id="frame")
+            with widgets.card("Camera roll", "Counter-clockwise is positive. The red line marks the frame."):
+                self.motion = gr.HTML(elem_id="motion")
+        with widgets.card("Attention", "Where the clicked point looked, in its own frame and two on each side."):
+            self.attention = gr.HTML(elem_id="attention")
+        with gr.Row(elem_classes="cards"):
+            with widgets.rain_card():
                 self.rain = gr.HTML(elem_id="rain-clip")
+            with widgets.card("Rain direction", "Measured on the removed rain. Counter-clockwise is positive."):
+                self.direction = gr.HTML()
 
 
 def _trim_end(label: str) -> tuple[gr.Image, gr.Slider]:
     with gr.Row(elem_classes="trim-end"):
         return (
-            widgets.picture(label, show_label=False, container=False, height=84, scale=0, min_width=110),
+            widgets.picture(label, container=False, height=84, scale=0, min_width=110),
             gr.Slider(0, 1, step=0.01, label=label, buttons=[], min_width=170),
         )
 

@@ -1,13 +1,14 @@
 """Parts of the page that both tabs use."""
 
 import html
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
 from derain_core.plots import RAIN_GAIN
-from derain_core.ui.desk import PAGE_ONLY
 
 
 def drop_zone(name: str, **options: Any) -> gr.File:
@@ -15,22 +16,17 @@ def drop_zone(name: str, **options: Any) -> gr.File:
     return gr.File(label=name, show_label=False, elem_classes="drop-zone", scale=3, **options)
 
 
-def empty_after_upload(zone: gr.File) -> None:
-    """So that the next file can be dropped without clearing the last."""
-    zone.upload(lambda: None, outputs=zone, queue=False, **PAGE_ONLY)
-
-
 def picture(label: str, **options: Any) -> gr.Image:
-    return gr.Image(label=label, type="filepath", interactive=False, buttons=[], **options)
+    return gr.Image(label=label, show_label=False, type="filepath", interactive=False, buttons=[], **options)
 
 
 def download_button(label: str, **options: Any) -> gr.DownloadButton:
     return gr.DownloadButton(label, size="md", interactive=False, **options)
 
 
-def offered(path: Path | None) -> gr.DownloadButton:
+def offered(path: Path | None, **options: Any) -> gr.DownloadButton:
     """The update that arms or disarms a download button."""
-    return gr.DownloadButton(value=path and str(path), interactive=path is not None)
+    return gr.DownloadButton(value=path and str(path), interactive=path is not None, **options)
 
 
 def figure(svg: str, description: str) -> str:
@@ -41,8 +37,12 @@ def note(text: str, style: str = "") -> str:
     return f'<p class="note {style}">{html.escape(text)}</p>'
 
 
-def heading(title: str, hint: str) -> str:
-    return f"<h2>{title}</h2>{note(hint)}"
+@contextmanager
+def card(title: str, hint: str) -> Iterator[None]:
+    with gr.Column(elem_classes="card", min_width=300):
+        gr.HTML(f"<h2>{title}</h2>{note(hint)}")
+        yield
 
 
-RAIN_HEADING = heading("Removed rain", f"All that changed, brightened {RAIN_GAIN} times.")
+def rain_card() -> AbstractContextManager[None]:
+    return card("Removed rain", f"All that changed, brightened {RAIN_GAIN} times.")
