@@ -4,25 +4,15 @@ import argparse
 import signal
 import sys
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import derain_core
-from derain_core import space
+from derain_core import options, space
 from derain_core.batch import BatchError
 from derain_core.errors import DerainError
 from derain_core.evaluation import command as evaluation
-from derain_core.photo.settings import PRESETS, RANGES, PhotoSettings
 from derain_core.training import command as training
-
-SETTING_HELP = {
-    "lambda1": "push towards removing rain",
-    "lambda2": "pull towards the original",
-    "ts": "diffusion time at which sampling starts",
-    "steps": "sampling steps",
-    "seed": "seed of the sampler's noise",
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -58,26 +48,16 @@ def _register_ui(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--host", help="address to listen on (default: this machine only)")
     parser.add_argument("--port", type=int, help="default: GRADIO_SERVER_PORT, or the first free one from 7860")
     parser.add_argument("--auth", type=_credentials, metavar="USER:PASSWORD", help="ask visitors to log in")
-    _add_network_options(parser)
+    options.add_network(parser)
     parser.set_defaults(run=_run_ui)
 
 
 def _register_photo(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("photo", help="derain a photo or a folder of photos")
     _add_file_options(parser, "a photo or a folder of photos", "a photo, in the format of its suffix, or a folder")
-    defaults = PhotoSettings()
-    parser.add_argument("--preset", choices=PRESETS, default=defaults.preset, help="method (default: %(default)s)")
-    for name, meaning in SETTING_HELP.items():
-        default, (low, high) = getattr(defaults, name), RANGES[name]
-        parser.add_argument(
-            f"--{name}",
-            type=type(default),
-            default=default,
-            metavar="N" if isinstance(default, int) else "X",
-            help=f"{meaning}, {low} to {high} (default: %(default)s)",
-        )
+    options.add_photo_settings(parser)
     parser.add_argument("--prior", metavar="ID", help="a diffusers DDPM, by hub id or folder, for --preset paper")
-    _add_network_options(parser)
+    options.add_network(parser)
     parser.set_defaults(run=_run_photo)
 
 
@@ -90,7 +70,7 @@ def _register_video(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--start", type=float, metavar="SECONDS", help="leave out what comes before")
     parser.add_argument("--end", type=float, metavar="SECONDS", help="leave out what comes from here on")
     parser.add_argument("--fps", type=float, default=argparse.SUPPRESS, help="rate of a folder of frames (default: 25)")
-    _add_network_options(parser)
+    options.add_network(parser)
     parser.set_defaults(run=_run_video)
 
 
@@ -102,11 +82,6 @@ def _add_file_options(parser: argparse.ArgumentParser, source_help: str, output_
     existing.add_argument("--resume", action="store_true", help="skip inputs whose result already exists")
 
 
-def _add_network_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: CUDA if there is one)")
-    parser.add_argument("--weights", metavar="FOLDER_OR_REPO", help="your own checkpoints (default: the shipped ones)")
-
-
 def _credentials(text: str) -> tuple[str, str]:
     user, _, password = text.partition(":")
     if not (user and password):
@@ -116,7 +91,7 @@ def _credentials(text: str) -> tuple[str, str]:
 
 def _options(args: argparse.Namespace) -> dict[str, Any]:
     """Options are named after the parameters that they set."""
-    return {name: value for name, value in vars(args).items() if name != "run"}
+    return {name: value for name, value in vars(args).items() if name not in ("run", *options.SETTINGS)}
 
 
 def _run_ui(args: argparse.Namespace) -> None:
@@ -126,9 +101,7 @@ def _run_ui(args: argparse.Namespace) -> None:
 
 
 def _run_photo(args: argparse.Namespace) -> None:
-    options = _options(args)
-    settings = PhotoSettings(**{field.name: options.pop(field.name) for field in fields(PhotoSettings)})
-    derain_core.derain_photo(settings=settings, progress=True, **options)
+    derain_core.derain_photo(settings=options.photo_settings(args), progress=True, **_options(args))
 
 
 def _run_video(args: argparse.Namespace) -> None:

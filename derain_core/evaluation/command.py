@@ -2,13 +2,12 @@
 
 import argparse
 from collections.abc import Collection
-from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from derain_core import options
 from derain_core.evaluation.fronts import FRONTS, JOBS
 from derain_core.evaluation.scores import METRICS
-from derain_core.photo.settings import PRESETS, PhotoSettings
 from derain_core.training.command import FOLDERS
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def _register_eval(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--video", action="store_true", help="each folder of pictures and each video file is a clip")
     parser.add_argument("-o", "--output", type=Path, metavar="OUT", help="folder for the table, CSV and contact sheet")
     parser.add_argument("--overwrite", action="store_true", help="replace those files if they exist")
-    _add_photo_settings(parser)
+    options.add_photo_settings(parser)
     parser.set_defaults(run=_run_eval)
 
 
@@ -39,7 +38,7 @@ def _register_photo_tables(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("photo", help="UPID-EDM's Tables 3, 4, 6 and 7, and the prompts' accuracy")
     _add_set_options(parser, ["psnr", "lpips", "clipiqa", "change"])
     _add_choice(parser, "tables", ["3", "4", "6", "7", "accuracy"])
-    _add_photo_settings(parser)
+    options.add_photo_settings(parser)
     parser.set_defaults(run=_run_photo_tables, video=False)
 
 
@@ -49,7 +48,7 @@ def _register_video_tables(subparsers: argparse._SubParsersAction) -> None:
     _add_choice(parser, "tables", ["2", "rotation", "angles"])
     group = parser.add_argument_group("training the variants; finished runs are reused")
     group.add_argument("--runs", type=Path, default=Path("runs"), metavar="DIR", help="default: %(default)s")
-    group.add_argument("--steps", type=_count, default=2000, metavar="N", help="of each (default: %(default)s)")
+    group.add_argument("--steps", type=options.count, default=2000, metavar="N", help="of each (default: %(default)s)")
     for name in VIDEO_MATERIAL:
         group.add_argument(f"--{name}", type=Path, metavar="DIR", help=FOLDERS[name])
     parser.set_defaults(run=_run_video_tables, video=True)
@@ -60,9 +59,13 @@ def _register_bench(subparsers: argparse._SubParsersAction) -> None:
     _add_choice(parser, "jobs", JOBS)
     _add_choice(parser, "fronts", FRONTS)
     parser.add_argument("--sizes", nargs="+", default=["small", "large"], help="small, large (default: both) or WxH")
-    parser.add_argument("--repeats", type=_count, default=3, metavar="N", help="after a warm-up (default: %(default)s)")
-    parser.add_argument("--frames", type=_count, default=24, metavar="N", help="of a clip (default: %(default)s)")
-    _add_network_options(parser)
+    parser.add_argument(
+        "--repeats", type=options.count, default=3, metavar="N", help="after a warm-up (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--frames", type=options.count, default=24, metavar="N", help="of a clip (default: %(default)s)"
+    )
+    options.add_network(parser)
     parser.set_defaults(run=_run_bench)
 
 
@@ -77,33 +80,9 @@ def _add_set_options(parser: argparse.ArgumentParser, metrics: list[str] | None 
     parser.add_argument("folders", type=Path, nargs="*", metavar="DIR", help="rainy pictures, with clean twins or not")
     for name, content in (("dry", "pictures that should not change"), ("side-by-side", "clean | rainy, as in Rain800")):
         parser.add_argument(f"--{name}", type=Path, nargs="+", action="extend", default=[], metavar="DIR", help=content)
-    parser.add_argument("--limit", type=_count, metavar="N", help="at most this many pictures of each set")
+    parser.add_argument("--limit", type=options.count, metavar="N", help="at most this many pictures of each set")
     _add_choice(parser, "metrics", METRICS, metrics)
-    _add_network_options(parser)
-
-
-def _add_network_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="as for derain photo")
-    parser.add_argument("--weights", metavar="FOLDER_OR_REPO", help="as for derain photo")
-
-
-def _add_photo_settings(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("settings, as for derain photo")
-    for name, default in asdict(PhotoSettings()).items():
-        choices = PRESETS if name == "preset" else None
-        group.add_argument(
-            f"--{name}", type=type(default), choices=choices, default=default, help="default: %(default)s"
-        )
-
-
-def _count(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
-def _settings(args: argparse.Namespace) -> PhotoSettings:
-    return PhotoSettings(**{field.name: getattr(args, field.name) for field in fields(PhotoSettings)})
+    options.add_network(parser)
 
 
 def _sets(args: argparse.Namespace) -> list["PictureSet"]:
@@ -113,15 +92,15 @@ def _sets(args: argparse.Namespace) -> list["PictureSet"]:
 
 
 def _run_eval(args: argparse.Namespace) -> None:
-    sets, settings = _sets(args), _settings(args)  # bad input is refused before torch is imported
+    sets, settings = _sets(args), options.photo_settings(args)  # bad input is refused before torch is imported
     from derain_core.evaluation.quality import evaluate
 
-    options = {name: getattr(args, name) for name in ("metrics", "device", "weights", "overwrite")}
-    print(evaluate(sets, args.output, settings, **options))
+    chosen = {name: getattr(args, name) for name in ("metrics", "device", "weights", "overwrite")}
+    print(evaluate(sets, args.output, settings, **chosen))
 
 
 def _run_photo_tables(args: argparse.Namespace) -> None:
-    sets, settings = _sets(args), _settings(args)
+    sets, settings = _sets(args), options.photo_settings(args)
     from derain_core.evaluation.photo_tables import photo_tables
 
     for table in photo_tables(sets, settings, args.tables, args.metrics, args.device, args.weights):

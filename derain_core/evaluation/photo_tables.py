@@ -17,6 +17,7 @@ from derain_core.evaluation.perceptual import embed_texts
 from derain_core.evaluation.sets import PictureSet
 from derain_core.evaluation.text import markdown
 from derain_core.photo import clip
+from derain_core.photo.estimate import spread
 from derain_core.photo.mosaic import Mosaic
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.photo.settings import PhotoSettings
@@ -110,5 +111,4 @@ def _accuracy(sets: Sequence[PictureSet], derainer: PhotoDerainer, prompts: dict
 def _embedding(pixels: np.ndarray, derainer: PhotoDerainer) -> torch.Tensor:
     """CLIP sees what it sees in the sampler: the patches where the estimator is least sure."""
     picture = runtime.to_tensor(pixels, derainer.device)
-    cautious, _, aggressive = derainer.estimator(picture)[0]
-    return derainer.encoder(Mosaic((aggressive - cautious).mean(0).abs())(picture))[0]
+    return derainer.encoder(Mosaic(spread(derainer.estimator(picture)[0]))(picture))[0]

@@ -18,8 +18,7 @@ from derain_core.media.folders import list_files
 from derain_core.media.photo import PHOTO_FORMATS
 from derain_core.media.photo_reader import read_photo
 from derain_core.media.pixels import to_depth
-from derain_core.training.folders import _clean_twin as clean_twin
-from derain_core.training.folders import tree
+from derain_core.training.folders import clean_twin, tree
 
 Reference = Literal["twin", "input", "left half", "none"]
 SMALLEST = 32  # pixels a side: CLIP halves a picture five times

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from derain_core import options
+
 FOLDERS = {
     "clean": "dry photos",
     "clips": "dry clips: video files or folders of frames",
@@ -20,12 +22,14 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         parser.add_argument(f"--{name}", type=Path, metavar="DIR", help=content)
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--minutes", type=_positive, default=10, help="training time in all (default: %(default)s)")
-    budget.add_argument("--steps", type=int, help="a number of steps instead, which makes a CPU run repeatable")
+    budget.add_argument(
+        "--steps", type=options.count, help="a number of steps instead, which makes a CPU run repeatable"
+    )
     parser.add_argument("--start", metavar="WEIGHTS", help="fine-tune these: a folder, a hub repository or 'shipped'")
     parser.add_argument("--rate", type=_positive, default=1e-3, help="peak learning rate (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--compile", action="store_true", help="use torch.compile: a slower start, then faster steps")
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: CUDA if there is one)")
+    options.add_device(parser)
     parser.set_defaults(run=_run)
 
 

@@ -70,7 +70,7 @@ def clips(folder: Path) -> list[list[np.ndarray]]:
     return [clip for clip in found if clip]
 
 
-def _clean_twin(rainy: Path) -> Path | None:
+def clean_twin(rainy: Path) -> Path | None:
     """Where the Rain100L and NTURain layouts keep the clean version of a rainy picture."""
     folder = rainy.parent
     names = (rainy.name, f"no{rainy.name}", rainy.name.replace("x2.", "."))
@@ -83,7 +83,7 @@ def _clean_twin(rainy: Path) -> Path | None:
 
 def pairs(folder: Path) -> list[list[tuple[np.ndarray, np.ndarray]]]:
     """(rainy, clean) pairs, grouped by folder. With no twin files at all, each picture is clean | rainy (Rain800)."""
-    twins = {path: twin for path in picture_paths(folder) if (twin := _clean_twin(path))}
+    twins = {path: twin for path in picture_paths(folder) if (twin := clean_twin(path))}
     groups: dict[Path, list[tuple[np.ndarray, np.ndarray]]] = {}
     paths = list(twins) or picture_paths(folder)
     for path, rainy in zip(paths, read_all(paths), strict=True):
