@@ -59,7 +59,7 @@ def assemble(folder: Path, hardware: str = "cpu") -> None:
                 target = draft / name / file.relative_to(source)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, target)
-        requirements = [*_requirements(), "spaces", *[ZEROGPU_TORCH] * (hardware == "zerogpu")]
+        requirements = [*_requirements(), "spaces", *([ZEROGPU_TORCH] if hardware == "zerogpu" else [])]
         (draft / "requirements.txt").write_text("\n".join(requirements) + "\n", encoding="utf-8")
         (draft / "README.md").write_text(README.format(gradio=metadata.version("gradio")), encoding="utf-8")
         (draft / "app.py").write_text(APP, encoding="utf-8")

@@ -16,6 +16,7 @@ from gradio.events import Dependency
 
 from derain_core.errors import DerainError
 from derain_core.ui.scratch import Workspace
+from derain_core.ui.shutdown import interruptible
 from derain_core.ui.wording import fault
 
 Updates = dict[Any, Any]  # by component
@@ -23,6 +24,7 @@ Job = Generator[Updates, None, None]
 
 NETWORK_QUEUE: dict[str, Any] = {"concurrency_id": "networks", "concurrency_limit": 1}
 PAGE_ONLY: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "trigger_mode": "always_last"}
+PAGE_JOB: dict[str, Any] = PAGE_ONLY | NETWORK_QUEUE | {"show_progress": "full"}
 
 
 class Visit:
@@ -54,7 +56,7 @@ class Desk:
             self.visit,
             self._outputs,
             show_progress_on=self.status,  # the place in the queue, and CLIP's download
-            **(PAGE_ONLY | NETWORK_QUEUE | {"show_progress": "full"}),
+            **PAGE_JOB,
         ).failure(self._give_up, self.visit, self._outputs, queue=False, **PAGE_ONLY)
 
     def offer(self, trigger: Callable, plan: Callable[..., Updates], inputs: Sequence[Block] = ()) -> Dependency:
@@ -114,8 +116,8 @@ class Desk:
         yield visit.shown
 
     def _while_wanted(self, visit: Visit, job: Job) -> Job:
-        with closing(job):
-            while visit.wanted is job and (updates := next(job, None)) is not None:
+        with closing(interruptible(job)) as steps:
+            while visit.wanted is job and (updates := next(steps, None)) is not None:
                 if visit.wanted is job:
                     visit.shown = visit.shown | updates
                     yield updates

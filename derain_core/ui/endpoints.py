@@ -1,34 +1,24 @@
 """`/derain_photo` and `/derain_video`, the app's only public API."""
 
-from contextlib import closing
-from threading import Event
-
 import gradio as gr
 
 from derain_core.media.clip_reader import read_clip
-from derain_core.photo.settings import PRESETS, PhotoSettings
+from derain_core.photo.settings import PRESETS, RANGES, PhotoSettings
 from derain_core.ui.desk import NETWORK_QUEUE
 from derain_core.ui.engine import Count, Engine, Stream
+from derain_core.ui.photo_controls import read_settings
 from derain_core.ui.scratch import Workspace
+from derain_core.ui.shutdown import interruptible
 from derain_core.ui.wording import clip_name, photo_name, readable_faults
 
 DEFAULTS = PhotoSettings()
-closing_down = Event()  # the process cannot end while a call still runs
 
 
 def add_endpoints(engine: Engine) -> None:
-    def derain_photo(
-        photo: str,
-        preset: str = DEFAULTS.preset,
-        lambda1: float = DEFAULTS.lambda1,
-        lambda2: float = DEFAULTS.lambda2,
-        ts: float = DEFAULTS.ts,
-        steps: int = DEFAULTS.steps,
-        seed: int = DEFAULTS.seed,
-    ) -> str:
+    def derain_photo(photo: str, preset: str, lambda1: float, lambda2: float, ts: float, steps: int, seed: int) -> str:
         """Takes the rain out of a photo. Returns a PNG at full resolution."""
         with readable_faults():
-            files, settings = Workspace(), PhotoSettings(lambda1, lambda2, ts, steps, seed, preset)
+            files, settings = Workspace(), read_settings((lambda1, lambda2, ts, steps, seed, preset))
             (source,) = files.adopt([photo])
             output = files.folder("result") / photo_name(source)
             _finish(engine.restore_photo(source, output, settings))
@@ -43,18 +33,19 @@ def add_endpoints(engine: Engine) -> None:
             _finish(engine.restore_clip(source, output))
         return str(output)
 
-    # The components are never shown. They give the API its types, and take files in and out untouched.
+    # The components are never shown. They give the API its types and defaults, and pass files untouched.
     with gr.Column(visible=False):
-        numbers = [gr.Number(precision=precision) for precision in (None, None, None, 0, 0)]
+        defaults = [getattr(DEFAULTS, name) for name in RANGES]
+        numbers = [gr.Number(value, precision=0 if isinstance(value, int) else None) for value in defaults]
         for call, options in (
-            (derain_photo, [gr.Radio(PRESETS), *numbers]),
+            (derain_photo, [gr.Radio(PRESETS, value=DEFAULTS.preset), *numbers]),
             (derain_video, [gr.Number(), gr.Number()]),
         ):
-            gr.Button().click(call, [gr.File(), *options], gr.File(), api_name=call.__name__, **NETWORK_QUEUE)
+            gr.Button().click(
+                call, [gr.File(), *options], gr.File(label="result"), api_name=call.__name__, **NETWORK_QUEUE
+            )
 
 
 def _finish(job: Stream[Count]) -> None:
-    with closing(job):
-        for _ in job:
-            if closing_down.is_set():
-                raise gr.Error("The server is shutting down.", print_exception=False)
+    for _ in interruptible(job):
+        pass

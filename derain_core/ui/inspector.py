@@ -13,7 +13,7 @@ from derain_core.media.clip import Clip
 from derain_core.media.photo import Photo
 from derain_core.report import REACH, time_figures
 from derain_core.ui import widgets
-from derain_core.ui.desk import NETWORK_QUEUE, PAGE_ONLY, Updates
+from derain_core.ui.desk import PAGE_JOB, PAGE_ONLY, Updates
 from derain_core.ui.engine import Engine
 from derain_core.ui.pictures import OUTLINE, show, shrunk
 from derain_core.ui.scratch import check_kept
@@ -28,8 +28,7 @@ class Inspector:
         self.engine, self.view = engine, view
         inputs, outputs = [view.desk.visit, view.index], [view.frame, view.motion, view.direction, view.attention]
         view.index.release(self.pick, inputs, outputs, **PAGE_ONLY)
-        waiting = {"show_progress": "full", "show_progress_on": view.attention}
-        view.frame.select(self.attend, inputs, outputs, **(PAGE_ONLY | NETWORK_QUEUE | waiting))
+        view.frame.select(self.attend, inputs, outputs, show_progress_on=view.attention, **PAGE_JOB)
 
     def opening(self, visit: VideoVisit) -> Updates:
         count = _result(visit)[0].frame_count

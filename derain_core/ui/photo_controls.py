@@ -66,13 +66,13 @@ class PhotoControls:
         chosen = self.preset.input(lambda preset: self._set({"preset": preset}), self.preset, **quick)
         was_reset = self.reset.click(lambda: self._set(vars(defaults)), **quick)
         released = [slider.release for slider in self.sliders.values()]
-        self.changes = [*released, self.seed.submit, self.seed.blur, chosen.then, was_reset.then]
+        self.changes: list[Any] = [*released, self.seed.submit, self.seed.blur, chosen.then, was_reset.then]
 
     def _set(self, values: dict[str, Any]) -> dict[Any, Any]:
         """Each preset comes with the number of steps that it needs."""
         preset = values["preset"]
         values = {"steps": PAPER_STEPS if preset == "paper" else PhotoSettings().steps} | values
-        updates = {self.preset: gr.update(value=preset, info=PRESET_HINTS[preset])}
+        updates: dict[Any, Any] = {self.preset: gr.update(value=preset, info=PRESET_HINTS[preset])}
         for name, control in {**self.sliders, "seed": self.seed}.items():
             value = {"value": values[name]} if name in values else {}
             updates[control] = gr.update(interactive=preset != "fast", **value)

@@ -44,7 +44,7 @@ class PhotoJobs:
             view.export: _export_button(len(visit.sources), is_region),
             view.details: gr.Column(visible=True),
             view.command: photo_command(aim.source, settings),
-            view.energies: widgets.note("The guided steps measure these. The fast result has none.", "placeholder"),
+            view.energies: widgets.note("These come with the guided steps.", "placeholder"),
         }
         rain_energies, content_energies = [], []
         with closing(self.engine.photo_steps(photo.pixels, settings)) as steps:
@@ -88,7 +88,7 @@ class PhotoJobs:
             rain = Photo(plots.removed_rain(photo.pixels, step.picture))
             # The results fill the first row, and their rain the second.
             shown.insert(index, (show(replace(photo, pixels=step.picture), folder / f"{index}.png"), caption))
-            shown.append((show(rain, folder / f"{index}.jpg"), f"Removed at {caption}"))
+            shown.append((show(rain, folder / f"{index}.jpg"), f"Rain, {caption}"))
             yield {self.view.sweep: gr.Gallery(shown if share == 1 else shown[: index + 1], visible=True)}
         yield desk.ended(f"Swept {dial.symbol} in {watch.elapsed()}.")
 
@@ -109,8 +109,9 @@ class PhotoJobs:
                 faults.append(fault(error))
         result = _zipped(outputs, folder / "derained.zip") if len(outputs) > 1 else next(iter(outputs), None)
         summary = f"{len(outputs)} of {len(sources)} photos" if len(sources) > 1 else f"{sources[0].name}: whole photo"
-        lines = [f"{summary} done in {watch.elapsed()}."] * bool(outputs) + faults
-        yield {self.view.download: _download(result)} | desk.ended("\n".join(lines), "fault" if faults else "done")
+        lines = [f"{summary} done in {watch.elapsed()}.", *faults] if outputs else faults
+        ending = desk.ended("\n".join(lines), "fault" if faults else "done")
+        yield {self.view.download: _download(result)} | ending
 
 
 def _export_button(count: int, is_region: bool) -> gr.Button:

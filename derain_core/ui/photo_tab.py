@@ -39,7 +39,7 @@ class PhotoTab:
         for name, button in view.sweeps.items():
             self.desk.offer(button.click, self.sweep, [gr.State(name), *settings])
 
-    def open(self, visit: PhotoVisit, uploads: list[str], *values: Any) -> Updates:
+    def open(self, visit: PhotoVisit, uploads: list[str | Path], *values: Any) -> Updates:
         sources = visit.files.adopt(uploads)
         first = _first_photo(sources)
         visit.sources, visit.aim = sources, Aim(sources[first])

@@ -21,11 +21,8 @@ class PhotoView:
         with gr.Row():
             with gr.Column(scale=5, min_width=320):
                 self._result()
+                self._choices()
             with gr.Column(scale=2, min_width=290):
-                self.choice = gr.Dropdown(label="Photo to tune on", type="index", visible=False, interactive=True)
-                with gr.Column(visible=False, elem_classes="captioned") as self.region_panel:
-                    self.overview = widgets.picture("Whole photo", elem_id="overview")
-                    gr.HTML(widgets.note("A large photo is tuned on a full-size region. Click to move it."))
                 self.controls = PhotoControls()
         with gr.Column(visible=False) as self.details:
             self._details()
@@ -50,6 +47,13 @@ class PhotoView:
             self.desk.stop_button.render()
             self.export = gr.Button("Derain the whole photo", variant="primary", size="md", visible=False)
             self.download = widgets.download_button("Download PNG", variant="primary")
+
+    def _choices(self) -> None:
+        self.choice = gr.Dropdown(label="Photo to tune on", type="index", visible=False, interactive=True)
+        with gr.Row(visible=False, elem_classes="card region") as self.region_panel:
+            self.overview = widgets.picture("Whole photo", container=False, min_width=200, elem_id="overview")
+            hint = "This photo is large, so you tune on a part of it at full size. Click the picture to move that part."
+            gr.HTML(widgets.heading("Region", hint), min_width=200)
 
     def _details(self) -> None:
         with gr.Row(elem_classes="cards"):

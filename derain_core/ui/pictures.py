@@ -56,7 +56,8 @@ class Region:
         overview = shrunk(photo.pixels, side)
         scale = max(overview.shape[:2]) / max(photo.pixels.shape[:2])
         corners = np.array([[self.columns.start, self.rows.start], [self.columns.stop, self.rows.stop]]) * scale
-        return cv2.rectangle(overview, *corners.round().astype(int).tolist(), color=OUTLINE, thickness=3)
+        first, last = corners.round().astype(int).tolist()
+        return cv2.rectangle(overview, first, last, OUTLINE, thickness=3)
 
 
 def _span(centre: float, length: int, size: int) -> slice:

@@ -6,10 +6,10 @@ import gradio as gr
 
 from derain_core.errors import DerainError
 from derain_core.resources import shipped
-from derain_core.ui.endpoints import closing_down
 from derain_core.ui.engine import Engine
 from derain_core.ui.page import STATIC, THEME, build_page
 from derain_core.ui.scratch import scratch_folder
+from derain_core.ui.shutdown import end_jobs
 
 QUEUE_LENGTH = 32
 
@@ -31,7 +31,7 @@ def serve(
                 enable_monitoring=False,
                 run_history=False,
                 ssr_mode=False,
-                footer_links=["api", "settings"],
+                footer_links=["api"],
                 theme=THEME,
                 css_paths=STATIC / "page.css",
                 head=f"<script>{(STATIC / 'page.js').read_text(encoding='utf-8')}</script>",
@@ -40,4 +40,4 @@ def serve(
         except OSError as error:
             raise DerainError(f"cannot listen there; choose another --host or --port ({error})") from error
         finally:
-            closing_down.set()
+            end_jobs()

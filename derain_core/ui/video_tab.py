@@ -39,35 +39,35 @@ class VideoTab:
         ends = [view.first_frame, view.last_frame]
         gr.on([view.start.release, view.end.release], self.show_trim, [self.desk.visit, *trim], ends, **PAGE_ONLY)
 
-    def open(self, visit: VideoVisit, upload: str) -> Updates:
+    def open(self, visit: VideoVisit, upload: str | Path) -> Updates:
         view, (source,) = self.view, visit.files.adopt([upload])
         clip = read_clip(source)
         visit.clip, visit.result = clip, None
         start, end = math.floor(clip.times[0] * 100) / 100, math.ceil(clip.times[-1] * 100) / 100
-        return (
-            self.preview(visit, start, end)
-            | {
-                view.trim: gr.Row(visible=True),
-                view.start: gr.Slider(start, end, start),
-                view.end: gr.Slider(start, end, end),
-                view.preview: gr.Button(interactive=True),
-                view.run: gr.Button(interactive=True),
-                view.player: EMPTY_PLAYER,
-                view.details: gr.Column(visible=False),
-            }
-            | self.show_trim(visit, start, end)
-        )
+        opened = {
+            view.trim: gr.Row(visible=True),
+            view.start: gr.Slider(start, end, start),
+            view.end: gr.Slider(start, end, end),
+            view.preview: gr.Button(interactive=True),
+            view.run: gr.Button(interactive=True),
+            view.player: EMPTY_PLAYER,
+            view.details: gr.Column(visible=False),
+        }
+        return opened | self._stills(visit, start, end) | self.preview(visit, start, end)
 
     def open_example(self, visit: VideoVisit, path: Path) -> Updates:
         return self.open(visit, shutil.copyfile(path, visit.files.folder("example") / path.name))
 
     def show_trim(self, visit: VideoVisit, start: float, end: float) -> Updates:
         with readable_faults():
-            part, folder = _part(visit, start, end), visit.files.folder("trim")
-            return {
-                self.view.first_frame: still(part, 0, THUMBNAIL_SIDE, folder),
-                self.view.last_frame: still(part, part.frame_count - 1, THUMBNAIL_SIDE, folder),
-            }
+            return self._stills(visit, start, end)
+
+    def _stills(self, visit: VideoVisit, start: float, end: float) -> Updates:
+        part, folder = _part(visit, start, end), visit.files.folder("trim")
+        return {
+            self.view.first_frame: still(part, 0, THUMBNAIL_SIDE, folder),
+            self.view.last_frame: still(part, part.frame_count - 1, THUMBNAIL_SIDE, folder),
+        }
 
     def preview(self, visit: VideoVisit, start: float, end: float) -> Updates:
         wanted = _part(visit, start, end)
@@ -105,16 +105,13 @@ class VideoTab:
             estimate = seconds(math.ceil(watch.whole_s * wanted.frame_count / part.frame_count) or 1)
             text = f"This is a preview of {source.name}. All {wanted.frame_count} frames will take about {estimate}."
         visit.result = part, report
-        yield (
-            desk.ended(text)
-            | self.inspector.opening(visit)
-            | {
-                view.player: player(folder / "before.mp4", folder / "after.mp4"),
-                view.rain: video(folder / "rain.mp4", "controls muted"),
-                view.download: widgets.offered(output),
-                view.download_report: widgets.offered(Path(archive)),
-            }
-        )
+        results = {
+            view.player: player(folder / "before.mp4", folder / "after.mp4", part.shown_size),
+            view.rain: video(folder / "rain.mp4", "controls muted"),
+            view.download: widgets.offered(output),
+            view.download_report: widgets.offered(Path(archive)),
+        }
+        yield results | self.inspector.opening(visit) | desk.ended(text)
 
 
 def _part(visit: VideoVisit, start: float, end: float) -> Clip:

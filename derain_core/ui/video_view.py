@@ -78,17 +78,18 @@ def video(path: Path, attributes: str) -> str:
     return f'<video src="{address}" {attributes} loop playsinline preload="auto"></video>'
 
 
-def _pair(before: str, after: str) -> str:
+def _pair(before: str, after: str, shape: str = "wide") -> str:
     sides = (
         f"<figure>{side}<figcaption>{name}</figcaption></figure>"
         for name, side in (("Before", before), ("After", after))
     )
-    return f'<div class="pair">{"".join(sides)}</div>'
+    return f'<div class="pair {shape}">{"".join(sides)}</div>'
 
 
-def player(before: Path, after: Path) -> str:
+def player(before: Path, after: Path, size: tuple[float, float]) -> str:
     """page.js makes the follower do whatever the leader does."""
-    return _pair(video(before, 'class="follower" muted'), video(after, 'class="leader" controls'))
+    shape = "wide" if size[0] > size[1] else "tall"
+    return _pair(video(before, 'class="follower" muted'), video(after, 'class="leader" controls'), shape)
 
 
 EMPTY_PLAYER = _pair("", "")

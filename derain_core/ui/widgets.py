@@ -37,10 +37,14 @@ def note(text: str, style: str = "") -> str:
     return f'<p class="note {style}">{html.escape(text)}</p>'
 
 
+def heading(title: str, hint: str) -> str:
+    return f"<h2>{title}</h2>{note(hint)}"
+
+
 @contextmanager
 def card(title: str, hint: str) -> Iterator[None]:
     with gr.Column(elem_classes="card", min_width=300):
-        gr.HTML(f"<h2>{title}</h2>{note(hint)}")
+        gr.HTML(heading(title, hint))
         yield
 
 
