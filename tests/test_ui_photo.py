@@ -139,3 +139,5 @@ def test_offline_the_fast_result_stays_in_view_on_a_phone(browser, tmp_path):  #
         choose_fast(tab)
         assert tab.download("Download PNG", tmp_path).name == "cat_derained.png"
         assert tab.page.evaluate("document.documentElement.scrollWidth") <= 375
+        last_example = tab.button("Rocket").bounding_box()
+        assert last_example["x"] + last_example["width"] <= 375

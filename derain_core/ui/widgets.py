@@ -13,7 +13,7 @@ from derain_core.plots import RAIN_GAIN
 
 def drop_zone(name: str, **options: Any) -> gr.File:
     """Takes any file untouched: our readers judge it by its content, and say why when they refuse it."""
-    return gr.File(label=name, show_label=False, elem_classes="drop-zone", scale=3, **options)
+    return gr.File(label=name, show_label=False, elem_classes="drop-zone", scale=3, min_width=300, **options)
 
 
 def picture(label: str, **options: Any) -> gr.Image:
