@@ -62,7 +62,7 @@ def restore_clip(
             from derain_core.report import Report
 
             draft = stack.enter_context(atomic_output(report, overwrite, clip.path, folder=True))
-            record = stack.enter_context(Report(draft, clip)).add
+            record = stack.enter_context(Report(draft, clip, derainer)).add
         write = stack.enter_context(write_clip(clip, output, overwrite))
         frames = stack.enter_context(closing(clip.frames()))
         for done, restored in enumerate(derainer.stream(feed(frames)), start=1):

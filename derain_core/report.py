@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from derain_core import jobs, plots
+from derain_core import plots
 from derain_core.media.clip import Clip, Frame
 from derain_core.media.clip_writer import write_clip
 from derain_core.media.coding import Coding
@@ -25,12 +25,9 @@ DPI = 200
 
 
 class Report:
-    """Give it each frame in order. The files in `folder` are complete when the block ends cleanly.
+    """Give it each frame in order. The files in `folder` are complete when the block ends cleanly."""
 
-    `derainer` draws the attention figure; by default it is the shipped one.
-    """
-
-    def __init__(self, folder: Path, clip: Clip, derainer: "VideoDerainer | None" = None) -> None:
+    def __init__(self, folder: Path, clip: Clip, derainer: "VideoDerainer") -> None:
         self.folder, self.clip, self.derainer = folder, clip, derainer
         self._motion: list[tuple[float, float, float]] = []
         self._leans: list[float] = []
@@ -69,8 +66,7 @@ class Report:
             for name, figure in time_figures(self.folder).items():
                 figure.savefig(self.folder / f"{name}.png", dpi=DPI)
             if self._point is not None:  # a file may decode to far fewer frames than it has packets
-                derainer = self.derainer or jobs.video_derainer(None, None)
-                figure = draw_attention(derainer, self._window, self._middle, *self._point)
+                figure = draw_attention(self.derainer, self._window, self._middle, *self._point)
                 figure.savefig(self.folder / "attention.png", dpi=DPI)
 
 

@@ -25,7 +25,7 @@ def choose_device(name: str | None = None) -> torch.device:
 
 
 def describe(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU ×{torch.get_num_threads()}"
 
 
 def keep_freed_memory() -> None:

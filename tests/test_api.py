@@ -26,7 +26,7 @@ def report_times(monkeypatch):
     """Replaces the report with one that lists the frames' times."""
 
     class Report:
-        def __init__(self, folder, clip):
+        def __init__(self, folder, clip, derainer):
             self.path, self.times = folder / "motion.csv", []
 
         def __enter__(self):

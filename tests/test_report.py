@@ -11,6 +11,7 @@ from scenery import rainy_clip, scene, with_rain
 from derain_core import derain_video
 from derain_core.media.clip_reader import read_clip
 from derain_core.report import Report
+from derain_core.video.pipeline import VideoDerainer
 
 FILES = ["attention.png", "motion.csv", "motion.png", "rain_direction.csv", "rain_direction.png", "removed_rain.mp4"]
 
@@ -39,7 +40,7 @@ def test_the_report_gives_the_true_roll(tmp_path, angles):
 def test_the_rain_is_written_silent_with_its_lean_and_few_frames_are_held(tmp_path):
     clip = read_clip(make_clip(tmp_path / "in.mp4", video="color=s=160x120:r=10:d=2", sound=BEEP))
     clean, held = scene(height=120, width=160), []
-    with Report(tmp_path / "report", clip) as report:
+    with Report(tmp_path / "report", clip, VideoDerainer("cpu")) as report:
         for index in range(20):
             rainy = with_rain(clean, index, lean_deg=20) if index < 15 else clean.copy()
             held.append(weakref.ref(rainy))
@@ -56,7 +57,7 @@ def test_the_rain_is_written_silent_with_its_lean_and_few_frames_are_held(tmp_pa
 
 def test_a_run_that_fails_writes_no_report(tmp_path):
     clip, pixels = read_clip(make_clip(tmp_path / "in.mp4")), scene(height=64, width=96)
-    with pytest.raises(KeyboardInterrupt), Report(tmp_path / "report", clip) as report:
+    with pytest.raises(KeyboardInterrupt), Report(tmp_path / "report", clip, VideoDerainer("cpu")) as report:
         report.add(0, SimpleNamespace(source=pixels, pixels=pixels, angle_deg=0, velocity_deg=0))
         raise KeyboardInterrupt
     assert names(tmp_path / "report") == []

@@ -1,7 +1,7 @@
 """The denoisers that the sampler runs on: `guided`, tied to the rain estimate, and `paper`, as printed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -16,17 +16,35 @@ from derain_core.photo.settings import PhotoSettings
 Prior = Callable[[Tensor, float], Tensor]  # (picture in [0, 1] plus noise, the noise's deviation) to the mean picture
 
 # The paper does not give the size of its energies. These factors make its λ1 = 73 and λ2 = 0.72 good defaults.
-GUIDED_SCALES = (0.02, 20.0)
+GUIDED_SCALES = (2.1 / 73, 0.62 / 0.72)
 PAPER_SCALES = (1.0, 2000.0)
-LAST_SIGMA = 0.04  # in [-1, 1]: about the size of what the estimator leaves of a streak
-TIE = 0.5
-PACE = 0.25
+FLAT_SLOPES = (0.018, 0.008)  # of each energy along the mix; a gradient much smaller than this is noise
+LAST_SIGMA = 0.08  # in [-1, 1]: about the size of what the estimator leaves of a streak
+TIE = 0.35  # the estimate's standard deviation, as a share of the spread between its layers
+PACE = 0.3
 
 
-def _weighted_gradient(energies: Tensor, settings: PhotoSettings, scales: tuple[float, float], of: Tensor) -> Tensor:
-    """The gradient of Eq. 5. Algorithm 1 subtracts the second term, which would push away from the original."""
-    total = settings.lambda1 * scales[0] * energies[0] + settings.lambda2 * scales[1] * energies[1]
-    return torch.autograd.grad(total, of)[0]
+def _total(energies: Tensor, settings: PhotoSettings, scales: Sequence[float | Tensor]) -> Tensor:
+    """Eq. 5. Algorithm 1 subtracts the second term, which would push away from the original."""
+    return settings.lambda1 * scales[0] * energies[0] + settings.lambda2 * scales[1] * energies[1]
+
+
+def _slope(energy: Tensor, mix: Tensor) -> Tensor:
+    """The gradient for the mix map. One patch is thin evidence, so each quarter heeds the others too."""
+    (gradient,) = torch.autograd.grad(energy, mix, retain_graph=True)
+    return 2 * (gradient + gradient.mean())
+
+
+def _calibrated(energies: Tensor, mix: Tensor) -> list[Tensor]:
+    """Scales that make a λ mean the same on every photo: CLIP's slopes differ tenfold from one to the next.
+
+    Each gradient is brought to about unit size, and the rain energy's is then weighted by how rainy the picture looks.
+    """
+    rain, content = (
+        scale / (_slope(energy, mix).square().mean().sqrt() + flat)
+        for energy, scale, flat in zip(energies, GUIDED_SCALES, FLAT_SLOPES, strict=True)
+    )
+    return [rain * energies[0].detach(), content]
 
 
 class Guided:
@@ -53,8 +71,11 @@ class Guided:
         self.uncertainty, self.mosaic = (TIE * doubt) ** 2, Mosaic(doubt)
         self.measure = Energies(encoder, prompts, self.mosaic(rainy))
         self.mix = rainy.new_zeros(1, 1, 2, 2)
-        self.times = sde.geometric_times(settings.ts, settings.steps, LAST_SIGMA)
-        self.pace = PACE * math.log(sde.sigma(settings.ts) / LAST_SIGMA) / settings.steps  # a later start steers longer
+        self.scales: list[Tensor] = []
+        self.times = sde.geometric_times(settings.ts, settings.steps, min(LAST_SIGMA, sde.sigma(settings.ts) / 2))
+        self.pace = (
+            PACE * math.log1p(sde.sigma(settings.ts) / LAST_SIGMA) / settings.steps
+        )  # a later start steers longer
         self.start = rainy - layers[1]
         self.energies = rainy.new_zeros(2)
 
@@ -73,11 +94,14 @@ class Guided:
         with torch.enable_grad():
             mix = self.mix.requires_grad_()
             energies = self.measure(tied(mix, self.mosaic).clamp(0, 1))
-            gradient = _weighted_gradient(energies, self.settings, GUIDED_SCALES, mix)
+            self.scales = self.scales or _calibrated(energies, mix)
+            gradient = _slope(_total(energies, self.settings, self.scales), mix)
         self.energies = energies.detach()
-        gradient = 2 * (gradient + gradient.mean())  # one patch is thin evidence, so each quarter heeds the others too
+        # A later gradient may be far steeper than the first, so it is held to the force that the λs stand for.
+        push = self.settings.lambda1 * GUIDED_SCALES[0] * self.energies[0]
+        gradient = gradient.clamp(-push, push + self.settings.lambda2 * GUIDED_SCALES[1])
         # Gradient flow against a unit Gaussian belief in the balanced layer, which is taken implicitly for stability.
-        self.mix = ((mix - self.pace * gradient.clamp(-4, 4)) / (1 + self.pace)).clamp(*MIX_RANGE).detach()
+        self.mix = ((mix - self.pace * gradient) / (1 + self.pace)).clamp(*MIX_RANGE).detach()
         return 2 * tied(self.mix, lambda maps: maps) - 1
 
 
@@ -108,7 +132,8 @@ class Paper:
             leaf = y.detach().requires_grad_()
             energies = measure(seen(leaf))
             # Shrinking a photo for CLIP spreads the gradient over more pixels; this keeps its size per pixel.
-            gradient = _weighted_gradient(energies, self.settings, PAPER_SCALES, leaf) * (y[0, 0].numel() / SIDE**2)
+            total = _total(energies, self.settings, PAPER_SCALES) * (y[0, 0].numel() / SIDE**2)
+            (gradient,) = torch.autograd.grad(total, leaf)
         self.energies = energies.detach()
         # Eq. 4 takes the gradient from the score, which is this shift of the denoised picture.
         return (denoise(self.prior, y, t) - sde.variance(t) / sde.signal(t) * gradient).clamp(-1, 1)
