@@ -161,11 +161,11 @@ def residual_flow(references: list[Tensor], others: list[Tensor], pose: Tensor, 
         finest = index == len(references) - 1
         rigid = rigid_positions(pose, reference, size)
         flow = F.interpolate(flow, [-(-n // CELL) for n in reference.shape[-2:]], mode="bilinear")
-        if index:
+        if index and not finest:
             flow = _borrow(flow, rigid, reference, other, size)
         gx, gy = _gradients(reference)
         stride = size[1] / reference.shape[-1]
-        for _ in range(1 if finest else 3):
+        for _ in range(1 if finest else 2):
             dense = resize(flow, reference)
             positions = rigid + dense
             error = sample(other, positions, size) - reference
@@ -179,4 +179,4 @@ def residual_flow(references: list[Tensor], others: list[Tensor], pose: Tensor, 
             usual = _blur(flow)  # flat areas, where only rain changes, follow their surroundings
             xx, yy, tx, ty = xx + DAMPING, yy + DAMPING, tx + DAMPING * usual[:, 0], ty + DAMPING * usual[:, 1]
             flow = torch.stack([yy * tx - xy * ty, xx * ty - xy * tx], 1) / (xx * yy - xy * xy)[:, None]
-    return flow
+    return _borrow(flow, rigid, reference, other, size)
