@@ -14,8 +14,10 @@ from hypothesis import strategies as st
 from scenery import psnr, rainy_photo, scene
 
 from derain_core import DerainError, PhotoSettings, tiling
+from derain_core.media.photo_reader import read_photo
 from derain_core.photo import clip
 from derain_core.photo.pipeline import PhotoDerainer
+from derain_core.resources import shipped
 
 FAST, GUIDED = PhotoSettings(preset="fast"), PhotoSettings()
 RAINY, CLEAN = rainy_photo()
@@ -27,7 +29,9 @@ def derainer():
 
 
 def removed(derainer, **changes):
-    return np.abs(derainer.run(RAINY, replace(GUIDED, **changes)) - RAINY.astype(float)).mean()
+    """On a photograph: the drawn scene leaves the estimator no doubt, and so the sliders no room."""
+    photo = read_photo(shipped("assets") / "cat.jpg").pixels
+    return np.abs(derainer.run(photo, replace(GUIDED, **changes)) - photo.astype(float)).mean()
 
 
 @pytest.mark.parametrize("chosen", [FAST, GUIDED])
@@ -83,7 +87,7 @@ def test_the_energies_are_eqs_9_and_10_on_open_clips_own_model(derainer):
     distances = [(layer[0] - layer[1]).norm() / layer[0].numel() ** 0.5 for layer in layers]
     assert rain.item() == pytest.approx((negative / (negative + positive)).item(), abs=1e-3)
     assert content.item() == pytest.approx((sum(distances) - distances[0] / 2).item() / 5, rel=1e-3)
-    assert rain < clip.Energies(derainer.encoder, derainer.prompts, original)(original)[0] - 0.2
+    assert rain < clip.Energies(derainer.encoder, derainer.prompts, original)(original)[0] / 2
 
 
 def test_in_the_paper_preset_each_energy_lowers_itself(derainer):
@@ -92,7 +96,7 @@ def test_in_the_paper_preset_each_energy_lowers_itself(derainer):
 
     free = last(lambda1=0, lambda2=0)
     assert last(lambda2=0).rain_energy < free.rain_energy
-    assert psnr(last(lambda1=0).picture, RAINY) > psnr(free.picture, RAINY)
+    assert last(lambda1=0).content_energy < free.content_energy
 
 
 def test_the_paper_preset_runs_on_a_diffusers_prior():

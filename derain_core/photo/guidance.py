@@ -17,7 +17,7 @@ Prior = Callable[[Tensor, float], Tensor]  # (picture in [0, 1] plus noise, the 
 
 # The paper does not give the size of its energies. These factors make its λ1 = 73 and λ2 = 0.72 good defaults.
 GUIDED_SCALES = (1.7 / 73, 0.55 / 0.72)
-PAPER_SCALES = (1.0, 2000.0)
+PAPER_SCALES = (2.0, 3000.0)
 FLAT_SLOPES = (0.018, 0.008)  # of each energy along the mix; a gradient much smaller than this is noise
 LAST_SIGMA = 0.08  # in [-1, 1]: about the size of what the estimator leaves of a streak
 TIE = 0.25  # the estimate's standard deviation, as a share of the spread between its layers
