@@ -85,8 +85,9 @@ class VideoNetwork(Network):
             pixels = pixels.masked_fill_(~(usable & seen), UNSEEN).unflatten(0, (-1, NEIGHBOURS))
             features, seen = applied.warp(tokens)
             unmoved, roll = none.positions(tokens), pose[:, 0] * usable.flatten()
+            features = _with_centre(features.mul(usable & seen), centre_tokens).flatten(0, 1)
             window = Tokens(
-                _with_centre(features * (usable & seen), centre_tokens),
+                features.contiguous(memory_format=torch.channels_last).unflatten(0, (-1, FRAMES)),  # quick to window
                 _with_centre(torch.where(usable, applied.positions(tokens), unmoved), unmoved[: len(centre)]),
                 _with_centre(roll, roll.new_zeros(len(centre))),
             )
