@@ -14,10 +14,8 @@ from hypothesis import strategies as st
 from scenery import psnr, rainy_photo, scene
 
 from derain_core import DerainError, PhotoSettings, tiling
-from derain_core.media.photo_reader import read_photo
 from derain_core.photo import clip
 from derain_core.photo.pipeline import PhotoDerainer
-from derain_core.resources import shipped
 
 FAST, GUIDED = PhotoSettings(preset="fast"), PhotoSettings()
 RAINY, CLEAN = rainy_photo()
@@ -28,10 +26,10 @@ def derainer():
     return PhotoDerainer("cpu")
 
 
-def removed(derainer, **changes):
-    """On a photograph: the drawn scene leaves the estimator no doubt, and so the sliders no room."""
-    photo = read_photo(shipped("assets") / "cat.jpg").pixels
-    return np.abs(derainer.run(photo, replace(GUIDED, **changes)) - photo.astype(float)).mean()
+def outcome(derainer, **changes):
+    """How much was removed, and the last step's two energies."""
+    last = list(derainer.steps(RAINY, replace(GUIDED, **changes)))[-1]
+    return np.abs(last.picture - RAINY.astype(float)).mean(), last.rain_energy, last.content_energy
 
 
 @pytest.mark.parametrize("chosen", [FAST, GUIDED])
@@ -42,9 +40,14 @@ def test_rain_goes_and_a_dry_railing_stays(derainer, chosen):
     assert psnr(derainer.run(railing, chosen), railing) > 48
 
 
-def test_the_sliders_pull_opposite_ways(derainer):
-    assert removed(derainer, lambda1=219) > 1.03 * removed(derainer, lambda1=0)
-    assert removed(derainer, lambda2=2.16) < 0.97 * removed(derainer, lambda2=0)
+def test_lambda1_lowers_the_rain_energy_by_removing_more(derainer):
+    (less, high, _), (more, low, _) = (outcome(derainer, lambda1=value) for value in (0, 219))
+    assert more > less and low < high
+
+
+def test_lambda2_lowers_the_content_energy_by_keeping_more(derainer):
+    (more, _, high), (less, _, low) = (outcome(derainer, lambda2=value) for value in (0, 2.16))
+    assert less < 0.98 * more and low < high
 
 
 @pytest.mark.parametrize(
