@@ -141,6 +141,12 @@ def test_a_pack_keeps_the_layout_and_the_pictures(tmp_path, clean):
     assert psnr(folders.read(tmp_path / "pack" / "1.avif"), scene(1)) > 33
 
 
+def test_a_damaged_state_is_named(tmp_path, clean):
+    (tmp_path / "prior.state.safetensors").write_text("cut short")
+    with pytest.raises(DerainError, match=r"prior\.state\.safetensors: cannot be resumed"):
+        train_part("prior", Sources(clean), Plan(steps=1), tmp_path, "cpu")
+
+
 def test_missing_material_is_named(tmp_path):
     with pytest.raises(DerainError, match="needs clean material"):
         train_part("prior", Sources(), Plan(steps=1), tmp_path, "cpu")

@@ -12,6 +12,7 @@ from torch import Tensor
 from torchvision.utils import save_image
 
 from derain_core import checkpoint
+from derain_core.media.faults import blame
 from derain_core.training.optimiser import Optimiser
 from derain_core.training.tasks import Task
 
@@ -65,8 +66,9 @@ def train(task: Task, plan: Plan, folder: Path) -> None:
     state_path = folder / f"{network.kind}.state.safetensors"
     folder.mkdir(parents=True, exist_ok=True)
     if state_path.exists():
-        for name, tensor in load_file(state_path).items():
-            state[name].copy_(tensor)
+        with blame(state_path, "cannot be resumed: it is damaged, or of another network"):
+            for name, tensor in load_file(state_path).items():
+                state[name].copy_(tensor)
     done, seconds = int(clock[0]), float(clock[1])
     if plan.progress(done, seconds) >= 1:
         print(f"{network.kind}: this budget is already spent; raise it to go on")
