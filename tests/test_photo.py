@@ -127,6 +127,9 @@ def test_any_size_and_depth(derainer, chosen, height, width, dtype):
 def test_wide_streaks_in_a_large_photo_go(derainer):
     rainy, clean = (cv2.resize(image, None, fx=6, fy=6, interpolation=cv2.INTER_CUBIC) for image in (RAINY, CLEAN))
     assert psnr(derainer.run(rainy, FAST), clean) > psnr(rainy, clean) + 5
+    region = np.s_[:600, :800]
+    alone, as_part = (next(derainer.steps(rainy[region], FAST, whole)).picture for whole in (0, rainy[..., 0].size))
+    assert psnr(as_part, clean[region]) > psnr(alone, clean[region]) + 1
 
 
 def test_running_out_of_memory_gives_smaller_tiles_and_no_seams(derainer, monkeypatch):

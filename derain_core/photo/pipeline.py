@@ -21,7 +21,7 @@ from derain_core.photo.hub_prior import HubPrior
 from derain_core.photo.networks import CleanPrior, RainEstimator
 from derain_core.photo.settings import PhotoSettings
 
-TILE = 1344  # at most this on a side: LARGE is more, so a photo of one tile is never large
+TILE = 1344  # pixels on a side, at most
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class PhotoDerainer:
         runtime.keep_freed_memory()
         self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
         self._prior_name, self._tile = prior, TILE
-        self._kept: tuple[Tensor, Tensor] | None = None
+        self._kept: tuple[Tensor, bool, Tensor] | None = None
         self.noised_reference = False  # compare with x_t, not x_0, in `guided`: the paper's Table 7
 
     @cached_property
@@ -71,25 +71,29 @@ class PhotoDerainer:
         return denoise
 
     def run(self, pixels: np.ndarray, settings: PhotoSettings) -> np.ndarray:
-        return deque(self._run(pixels, settings, every_step=False), maxlen=1)[0].picture
+        return deque(self._run(pixels, settings, 0, every_step=False), maxlen=1)[0].picture
 
-    def steps(self, pixels: np.ndarray, settings: PhotoSettings) -> Iterator[PhotoStep]:
-        """The picture after the estimator and after each sampling step. The last is the same as `run`'s."""
-        return self._run(pixels, settings, every_step=True)
+    def steps(self, pixels: np.ndarray, settings: PhotoSettings, whole: int = 0) -> Iterator[PhotoStep]:
+        """The picture after the estimator and after each sampling step. The last is the same as `run`'s.
 
-    def _run(self, pixels: np.ndarray, settings: PhotoSettings, every_step: bool) -> Iterator[PhotoStep]:
+        For a region of a photo, `whole` is that photo's number of pixels, so that the region is treated alike.
+        """
+        return self._run(pixels, settings, whole, every_step=True)
+
+    def _run(self, pixels: np.ndarray, settings: PhotoSettings, whole: int, every_step: bool) -> Iterator[PhotoStep]:
         if self._prior_name and settings.preset != "paper":
             raise DerainError(f"{self._prior_name}: another prior works only with the paper preset")
+        large = max(pixels[..., 0].size, whole) > LARGE
         while True:
             try:
-                yield from self._tiles(pixels, settings, every_step)
+                yield from self._tiles(pixels, settings, large, every_step)
                 return
             except torch.OutOfMemoryError:
                 self._tile = tiling.smaller(self._tile)
 
     @torch.no_grad()
-    def _tiles(self, pixels: np.ndarray, settings: PhotoSettings, every_step: bool) -> Iterator[PhotoStep]:
-        canvas, large = pixels.copy(), pixels[..., 0].size > LARGE
+    def _tiles(self, pixels: np.ndarray, settings: PhotoSettings, large: bool, every_step: bool) -> Iterator[PhotoStep]:
+        canvas = pixels.copy()
         generator = torch.Generator(self.device).manual_seed(settings.seed)
         tiles = tiling.tiles(pixels.shape[0], pixels.shape[1], self._tile)
         stages = 1 if settings.preset == "fast" else settings.steps + 1
@@ -107,10 +111,10 @@ class PhotoDerainer:
     def _layers(self, rainy: Tensor, large: bool, keep: bool) -> Tensor:
         """Someone who is tuning sends the same photo again and again, so its estimate is worth keeping."""
         kept = self._kept
-        if keep and kept and torch.equal(kept[0], rainy):
-            return kept[1]
+        if keep and kept and kept[1] == large and torch.equal(kept[0], rainy):
+            return kept[2]
         layers = rain_layers(self.estimator, rainy, large)
-        self._kept = (rainy, layers) if keep else None
+        self._kept = (rainy, large, layers) if keep else None
         return layers
 
     def _pictures(

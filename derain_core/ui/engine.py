@@ -49,8 +49,9 @@ class Engine:
 
         return describe(device)
 
-    def photo_steps(self, pixels: np.ndarray, settings: PhotoSettings) -> "Stream[PhotoStep]":
-        return self.run(photo_work(pixels.shape[1], pixels.shape[0], settings), self._photo_steps, pixels, settings)
+    def photo_steps(self, pixels: np.ndarray, settings: PhotoSettings, whole: int = 0) -> "Stream[PhotoStep]":
+        work = photo_work(pixels.shape[1], pixels.shape[0], settings)
+        return self.run(work, self._photo_steps, pixels, settings, whole)
 
     def restore_photo(self, source: Path, output: Path, settings: PhotoSettings) -> Stream[Count]:
         with open_image(source) as image:
@@ -69,8 +70,8 @@ class Engine:
         """Runs a task here. `work`, the megapixels that pass through a network, matters where time is rationed."""
         return task(*arguments)
 
-    def _photo_steps(self, pixels: np.ndarray, settings: PhotoSettings) -> "Stream[PhotoStep]":
-        yield from self.photo.steps(pixels, settings)
+    def _photo_steps(self, pixels: np.ndarray, settings: PhotoSettings, whole: int) -> "Stream[PhotoStep]":
+        yield from self.photo.steps(pixels, settings, whole)
 
     def _restore_photo(self, source: Path, output: Path, settings: PhotoSettings) -> Stream[Count]:
         photo = read_photo(source)

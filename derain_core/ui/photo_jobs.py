@@ -47,7 +47,7 @@ class PhotoJobs:
             view.energies: widgets.note("These come with the guided steps.", "placeholder"),
         }
         rain_energies, content_energies = [], []
-        with closing(self.engine.photo_steps(photo.pixels, settings)) as steps:
+        with closing(self.engine.photo_steps(photo.pixels, settings, sample.whole)) as steps:
             for step in steps:
                 result, share = replace(photo, pixels=step.picture), step.done / step.total
                 rain = Photo(plots.removed_rain(photo.pixels, step.picture))
@@ -76,11 +76,13 @@ class PhotoJobs:
 
     def sweep(self, visit: PhotoVisit, aim: Aim, settings: PhotoSettings, name: str) -> Job:
         desk, dial, watch = self.view.desk, DIALS[name], Stopwatch()
-        photo, folder = read_photo(visit.cut_sample(aim).path), visit.files.folder("sweep")
+        sample = visit.cut_sample(aim)
+        photo, folder = read_photo(sample.path), visit.files.folder("sweep")
         shown: list[tuple[str, str]] = []
         for index, value in enumerate(dial.sweep):
             caption = f"{dial.symbol} = {value:g}"
-            with closing(self.engine.photo_steps(photo.pixels, replace(settings, **{name: value}))) as steps:  # type: ignore[arg-type]
+            varied = replace(settings, **{name: value})  # type: ignore[arg-type]
+            with closing(self.engine.photo_steps(photo.pixels, varied, sample.whole)) as steps:
                 for step in steps:
                     share = (index + step.done / step.total) / len(dial.sweep)
                     text = f"Sweeping: {caption}{watch.left(share)}"

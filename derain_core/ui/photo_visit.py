@@ -28,6 +28,7 @@ class Sample:
     before: str
     overview: str | None  # None if the sample is the whole photo
     overview_size: tuple[int, int] = (1, 1)
+    whole: int = 0  # pixels of the photo that a region was cut from
 
 
 class PhotoVisit(Visit):
@@ -49,5 +50,6 @@ class PhotoVisit(Visit):
             else:
                 outlined = region.outlined(photo, OVERVIEW_SIDE)
                 overview = show(Photo(outlined), folder / "overview.jpg")
-                self.sample = Sample(aim, Path(before), before, overview, (outlined.shape[1], outlined.shape[0]))
+                size = outlined.shape[1], outlined.shape[0]
+                self.sample = Sample(aim, Path(before), before, overview, size, photo.pixels[..., 0].size)
         return self.sample
