@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from derain_core.video import lie
-from derain_core.video.attention import BIASES, KEY, TOKEN, LieBlock, Tokens
+from derain_core.video.attention import KEY, TOKEN, LieBlock, Tokens
 
 ANGLES = torch.tensor([-0.5, -0.1, 0.0, 0.2, 0.45])
 
@@ -62,7 +62,7 @@ def dense_window(block, features, positions):
 
 
 @pytest.mark.parametrize("band", [1, 2])
-@pytest.mark.parametrize("bias", BIASES)
+@pytest.mark.parametrize("bias", ["none", "space", "time", "full"])
 def test_fused_attention_equals_the_dense_equations(bias, band):
     torch.manual_seed(0)
     block = LieBlock(64, window=4, band=band, bias=bias)

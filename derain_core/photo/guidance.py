@@ -24,8 +24,8 @@ TIE = 0.25  # the estimate's standard deviation, as a share of the spread betwee
 PACE = 0.22
 
 
-def _total(energies: Tensor, settings: PhotoSettings, scales: Sequence[float | Tensor]) -> Tensor:
-    """Eq. 5. Algorithm 1 subtracts the second term, which would push away from the original."""
+def _total(energies: Tensor | list[Tensor], settings: PhotoSettings, scales: Sequence[float | Tensor]) -> Tensor:
+    """Eq. 5, or its gradient from theirs. Algorithm 1 subtracts the second term, pushing away from the original."""
     return settings.lambda1 * scales[0] * energies[0] + settings.lambda2 * scales[1] * energies[1]
 
 
@@ -35,16 +35,16 @@ def _slope(energy: Tensor, mix: Tensor) -> Tensor:
     return 2 * (gradient + gradient.mean())
 
 
-def _calibrated(energies: Tensor, mix: Tensor) -> list[Tensor]:
+def _calibrated(slopes: list[Tensor], rain_energy: Tensor) -> list[Tensor]:
     """Scales that make a λ mean the same on every photo: CLIP's slopes differ tenfold from one to the next.
 
     Each gradient is brought to about unit size, and the rain energy's is then weighted by how rainy the picture looks.
     """
     rain, content = (
-        scale / (_slope(energy, mix).square().mean().sqrt() + flat)
-        for energy, scale, flat in zip(energies, GUIDED_SCALES, FLAT_SLOPES, strict=True)
+        scale / (slope.square().mean().sqrt() + flat)
+        for slope, scale, flat in zip(slopes, GUIDED_SCALES, FLAT_SLOPES, strict=True)
     )
-    return [rain * energies[0].detach(), content]
+    return [rain * rain_energy, content]
 
 
 class Guided:
@@ -73,9 +73,8 @@ class Guided:
         self.mix = rainy.new_zeros(1, 1, 2, 2)
         self.scales: list[Tensor] = []
         self.times = sde.geometric_times(settings.ts, settings.steps, min(LAST_SIGMA, sde.sigma(settings.ts) / 2))
-        self.pace = (
-            PACE * math.log1p(sde.sigma(settings.ts) / LAST_SIGMA) / settings.steps
-        )  # a later start steers longer
+        # A later start steers for longer.
+        self.pace = PACE * math.log1p(sde.sigma(settings.ts) / LAST_SIGMA) / settings.steps
         self.start = rainy - layers[1]
         self.energies = rainy.new_zeros(2)
 
@@ -94,8 +93,12 @@ class Guided:
         with torch.enable_grad():
             mix = self.mix.requires_grad_()
             energies = self.measure(tied(mix, self.mosaic).clamp(0, 1))
-            self.scales = self.scales or _calibrated(energies, mix)
-            gradient = _slope(_total(energies, self.settings, self.scales), mix)
+            if self.scales:
+                gradient = _slope(_total(energies, self.settings, self.scales), mix)
+            else:  # the first step needs both slopes apart, and their sum then spares a third pass through CLIP
+                slopes = [_slope(energy, mix) for energy in energies]
+                self.scales = _calibrated(slopes, energies[0].detach())
+                gradient = _total(slopes, self.settings, self.scales)
         self.energies = energies.detach()
         # A later gradient may be far steeper than the first, so it is held to the force that the λs stand for.
         push = self.settings.lambda1 * GUIDED_SCALES[0] * self.energies[0]

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from derain_core.unet import pad_to_multiple
 from derain_core.video import lie
 
-BIASES = ("none", "space", "time", "full")  # the rows of the paper's Table 2; "full" adds decay and mask
 HEAD = 32  # a width that fused attention is quick at
 KEY = HEAD - 4  # the other four carry the bias
 TOKEN = 8  # pixels
@@ -39,7 +38,10 @@ def from_windows(windows: Tensor, window: int, height: int, width: int) -> Tenso
 
 
 class LieBlock(nn.Module):
-    """A pre-norm transformer block. Only the middle frame is restored, so only its tokens ask."""
+    """A pre-norm transformer block. Only the middle frame is restored, so only its tokens ask.
+
+    `bias` is a row of the paper's Table 2: "none", "space", "time", or "full", which adds decay and mask.
+    """
 
     def __init__(self, width: int, window: int, band: int, bias: str) -> None:
         super().__init__()
