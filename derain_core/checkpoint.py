@@ -8,6 +8,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from derain_core.errors import DerainError
 from derain_core.media.atomic import atomic_output
@@ -31,6 +32,15 @@ class Network(nn.Module):
 
 
 N = TypeVar("N", bound=Network)
+
+
+class _Uninitialised(TorchFunctionMode):
+    """Skips random initialisation. On the meta device it would import SymPy, a sixth of a `derain photo` call."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__module__", None) == nn.init.__name__:
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
 
 
 def write_tensors(tensors: dict[str, torch.Tensor], path: Path, metadata: dict[str, str]) -> None:
@@ -62,7 +72,7 @@ def load(kind: type[N], folder: Path | None = None) -> N:
             if int(metadata["version"]) > FORMAT_VERSION:
                 raise DerainError(f"{path}: format version {metadata['version']} needs a newer Derain")
             tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118 (not a dict)
-        with torch.device("meta"):  # skips the random initialisation, and allocates nothing for a forged size
+        with torch.device("meta"), _Uninitialised():  # allocates nothing for a forged size
             network = kind(**json.loads(metadata["config"]))
         network.load_state_dict(tensors, assign=True)
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -65,13 +66,38 @@ def ready(kind: type[N], folder: Path | None, device: torch.device) -> N:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+def batch_pixels(device: torch.device) -> int:
+    """How much to run at once. A GPU works faster than Python can start its kernels; a CPU has small caches."""
+    return 17_000_000 if device.type == "cuda" else 1_000_000
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """Does not wait for the work that is queued on a GPU, which a copy from unpinned memory would."""
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+def download(tensor: Tensor) -> Callable[[], np.ndarray]:
+    """Queues the copy to the host. Only the returned function waits for it, so more work can be queued meanwhile."""
+    copy = tensor.to("cpu", non_blocking=True)
+    arrival = torch.cuda.current_stream(tensor.device).record_event() if tensor.is_cuda else None
+
+    def wait() -> np.ndarray:
+        if arrival is not None:
+            arrival.synchronize()
+        return copy.numpy()
+
+    return wait
+
+
 def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:
-    """H×W×3 uint8 or uint16 to 1×3×H×W in [0, 1]."""
-    tensor = torch.from_numpy(np.require(pixels, requirements=["C", "W"])).to(device, non_blocking=True)
-    return tensor.permute(2, 0, 1)[None].float().div_(np.iinfo(pixels.dtype).max)
+    """H×W×3 or N×H×W×3, uint8 or uint16, to N×3×H×W in [0, 1]."""
+    return (
+        upload(pixels, device).view(-1, *pixels.shape[-3:]).permute(0, 3, 1, 2).float().div_(np.iinfo(pixels.dtype).max)
+    )
 
 
-def to_pixels(pictures: Tensor, dtype: np.dtype) -> np.ndarray:
-    """…×3×H×W to …×H×W×3 of `dtype`."""
+def to_levels(pictures: Tensor, dtype: np.dtype) -> Tensor:
+    """…×3×H×W to …×H×W×3 of `dtype`, still on the device."""
     levels = pictures.clamp(0, 1).mul_(np.iinfo(dtype).max).round_().movedim(-3, -1)
-    return levels.to(getattr(torch, dtype.name), memory_format=torch.contiguous_format).cpu().numpy()
+    return levels.to(getattr(torch, dtype.name), memory_format=torch.contiguous_format)

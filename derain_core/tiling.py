@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import groupby, product
 
 import torch
 from torch import Tensor
@@ -18,13 +18,14 @@ class Tile:
     rows: slice
     columns: slice
 
-    def of(self, maps: Tensor, stride: int = 1) -> Tensor:
-        """This tile's part of …×H×W maps that have one value per `stride` pixels."""
-        return maps[
-            ...,
-            self.rows.start // stride : self.rows.stop // stride,
-            self.columns.start // stride : self.columns.stop // stride,
-        ]
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
+
+    def of(self, maps: Tensor, stride: int = 1, margin: int = 0) -> Tensor:
+        """This tile's part of …×H×W maps that have one value per `stride` pixels, and `margin` more all round."""
+        rows, columns = (slice(p.start // stride, p.stop // stride + 2 * margin) for p in (self.rows, self.columns))
+        return maps[..., rows, columns]
 
     def fade_in(self, earlier: Tensor, result: Tensor) -> Tensor:
         """`result`, faded over what the tiles above and to the left put there. Its outermost pixels do not count."""
@@ -49,8 +50,28 @@ def tiles(height: int, width: int, limit: int) -> list[Tile]:
     return [Tile(*spans) for spans in product(_spans(height, limit), _spans(width, limit))]
 
 
-def smaller(limit: int) -> int:
-    """The tile size to try after running out of GPU memory."""
-    if limit <= SMALLEST:
-        raise DerainError("the GPU is out of memory even for the smallest tiles; free some, or use --device cpu")
-    return max(limit // (2 * OVERLAP) * OVERLAP, SMALLEST)
+@dataclass
+class Budget:
+    """How much goes through a network at once."""
+
+    batch_pixels: int
+    side: int  # of a tile, at most
+
+    def batch(self, pixels: int) -> int:
+        """How many pictures of this size."""
+        return min(max(self.batch_pixels // pixels, 1), 16)
+
+    def batches(self, tiles: list[Tile]) -> Iterator[list[Tile]]:
+        """Runs of tiles that have one shape, in order."""
+        for (height, width), alike in groupby(tiles, lambda tile: tile.shape):
+            run, count = list(alike), self.batch(height * width)
+            yield from (run[start : start + count] for start in range(0, len(run), count))
+
+    def shrink(self, pixels: int, count: int) -> None:
+        """After running out of GPU memory on up to `count` pictures of this size: fewer, and then smaller tiles."""
+        if (tried := min(self.batch(pixels), count)) > 1:
+            self.batch_pixels = tried // 2 * pixels
+        elif self.side > SMALLEST:
+            self.batch_pixels, self.side = 0, max(self.side // (2 * OVERLAP) * OVERLAP, SMALLEST)
+        else:
+            raise DerainError("the GPU is out of memory even for the smallest tiles; free some, or use --device cpu")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -47,8 +48,8 @@ class UNet(nn.Module):
         for parameter in self.tail.parameters():  # an untrained network changes nothing
             nn.init.zeros_(parameter)
 
-    def forward(self, images: Tensor, context: Tensor | None = None) -> Tensor:
-        """`context`, at an eighth of the size, is added to that level's features."""
+    def forward(self, images: Tensor, context: Tensor | None = None, outputs: range | None = None) -> Tensor:
+        """`context`, at an eighth of the size, is added to that level's features. Only `outputs` are computed."""
         height, width = images.shape[-2:]
         padded = pad_to_multiple(images, 2 ** len(self.encoders))
         features = self.head(padded)
@@ -64,4 +65,6 @@ class UNet(nn.Module):
             features = self.decoders[level](features)
             if level:
                 features = self.ups[level - 1](features).add_(skips.pop())
-        return F.pixel_shuffle(self.tail(features), 2)[..., :height, :width].float()
+        wanted = slice(4 * outputs.start, 4 * outputs.stop) if outputs else slice(None)
+        features = F.conv2d(features, self.tail.weight[wanted], cast(Tensor, self.tail.bias)[wanted], padding=1)
+        return F.pixel_shuffle(features, 2)[..., :height, :width].float()

@@ -32,10 +32,21 @@ def test_paper_preset_stays_finite():
 
 
 def test_video_matches_the_cpu():
-    frames = rainy_clip(np.linspace(0, 6, 20))[0]
+    frames = rainy_clip(np.linspace(0, 6, 40))[0]
     for cpu, cuda in zip(VideoDerainer("cpu").stream(frames), VideoDerainer("cuda").stream(frames), strict=True):
         assert psnr(cpu.pixels, cuda.pixels) > 48
         assert cuda.angle_deg == pytest.approx(cpu.angle_deg, abs=0.02)
+
+
+def test_a_video_step_never_waits_for_the_gpu():
+    frames, derainer = rainy_clip(np.arange(5))[0], VideoDerainer("cuda")
+    expected = [frame.pixels for frame in derainer.stream(frames)]  # loading does wait
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        (batch,) = derainer._queue(iter(frames))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert psnr(batch.pixels(), np.stack(expected)) > 55
 
 
 def test_attention_matches_the_cpu():

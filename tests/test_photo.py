@@ -67,7 +67,7 @@ def test_steps_start_with_the_estimate_and_end_on_the_seeds_result(derainer):
     steps = [replace(step, picture=step.picture.copy()) for step in derainer.steps(RAINY, chosen)]
     assert [(step.done, step.total) for step in steps] == [(1, 3), (2, 3), (3, 3)]
     assert all(0 < step.rain_energy < 1 and step.content_energy > 0 for step in steps[1:])
-    np.testing.assert_array_equal(steps[0].picture, derainer.run(RAINY, FAST))
+    assert psnr(steps[0].picture, derainer.run(RAINY, FAST)) > 59
     np.testing.assert_array_equal(steps[-1].picture, derainer.run(RAINY, chosen))
     assert not np.array_equal(steps[-1].picture, derainer.run(RAINY, replace(chosen, seed=1)))
 
@@ -136,13 +136,29 @@ def test_running_out_of_memory_gives_smaller_tiles_and_no_seams(derainer, monkey
     photo, cramped = np.tile(RAINY, (2, 2, 1)), PhotoDerainer("cpu")
     forward = cramped.estimator.forward
 
-    def limited(rainy):
+    def limited(rainy, *options):
         if rainy.shape[-1] > 320:
             raise torch.OutOfMemoryError
-        return forward(rainy)
+        return forward(rainy, *options)
 
     monkeypatch.setattr(cramped.estimator, "forward", limited)
     assert psnr(cramped.run(photo, FAST), derainer.run(photo, FAST)) > 50
+
+
+def test_tiles_run_in_batches_until_memory_runs_out(derainer, monkeypatch):
+    photo, batched, counts = np.tile(RAINY, (1, 4, 1)), PhotoDerainer("cpu"), []
+    batched._budget = tiling.Budget(batch_pixels=10**7, side=320)
+    forward = batched.estimator.forward
+
+    def limited(rainy, *options):
+        counts.append(len(rainy))
+        if len(rainy) > 2:
+            raise torch.OutOfMemoryError
+        return forward(rainy, *options)
+
+    monkeypatch.setattr(batched.estimator, "forward", limited)
+    assert psnr(batched.run(photo, FAST), derainer.run(photo, FAST)) > 50
+    assert counts == [4, 2, 2, 1]
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)

@@ -9,7 +9,8 @@ import pytest
 import torch
 from scenery import psnr, rainy_clip, scene, with_rain
 
-from derain_core import DerainError
+from derain_core import DerainError, tiling
+from derain_core.video import motion
 from derain_core.video.diagnostics import rain_direction
 from derain_core.video.pipeline import VideoDerainer
 
@@ -103,8 +104,8 @@ def test_an_endless_clip_is_streamed_and_forgotten(derainer):
             alive.append(weakref.ref(frame))
             yield frame
 
-    held = [sum(ref() is not None for ref in alive) for _ in itertools.islice(derainer.stream(endless()), 20)]
-    assert max(held) <= 6
+    held = [sum(ref() is not None for ref in alive) for _ in itertools.islice(derainer.stream(endless()), 100)]
+    assert max(held) <= 36  # two batches and their neighbours
 
 
 def test_running_out_of_memory_gives_smaller_tiles_and_the_same_frames(derainer, monkeypatch):
@@ -119,6 +120,25 @@ def test_running_out_of_memory_gives_smaller_tiles_and_the_same_frames(derainer,
     monkeypatch.setattr(cramped.network, "restore", limited)
     for tiled, whole in zip(restored(cramped, frames), restored(derainer, frames), strict=True):
         assert psnr(tiled, whole) > 50
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 7])
+def test_batches_queued_ahead_as_on_a_gpu_give_the_same_frames(count):
+    frames = rainy_clip(np.arange(7), height=64, width=96)[0][:count]
+    single, queued = VideoDerainer("cpu"), VideoDerainer("cpu")
+    single._budget.batch_pixels, queued._budget.batch_pixels, queued._ahead = 0, 3 * 64 * 96, 1
+    for source, one, other in zip(frames, single.stream(frames), queued.stream(frames), strict=True):
+        assert other.source is source
+        assert psnr(one.pixels, other.pixels) > 55
+        assert other.angle_deg == pytest.approx(one.angle_deg, abs=1e-3)
+
+
+def test_the_warp_of_a_tile_is_exact_up_to_the_frames_edge():
+    size, pose = (64, 192), torch.tensor([[0.2, 3.0, -5.0]])
+    coarse = motion.Motion(pose, torch.zeros(1, 2, 8, 24), size).coarse_grid()
+    exact = motion.to_grid(motion.rigid_positions(pose, torch.empty(size), size), size)
+    for tile in tiling.tiles(*size, 128):
+        torch.testing.assert_close(motion.fine_grid(tile.of(coarse, motion.FLOW_STRIDE, margin=1)), tile.of(exact))
 
 
 def test_attention_follows_the_scene_and_depends_on_the_bias(derainer):

@@ -13,20 +13,20 @@ SHRINK = 4
 MIX_RANGE = (-2.0, 1.5)
 
 
-def rain_layers(estimator: RainEstimator, rainy: Tensor, large: bool) -> Tensor:
-    """The cautious, balanced and aggressive layer (3×3×h×w) of a tile (1×3×h×w) of a photo.
+def rain_layers(estimator: RainEstimator, rainy: Tensor, large: bool, balanced_only: bool = False) -> Tensor:
+    """The layers (N×3×3×h×w, or N×1×3×h×w) of tiles (N×3×h×w) of a photo.
 
     Streaks in a `large` photo can be wider than any that the estimator knows. A shrunk copy brings them back into
     range, and adds only what the full-size pass missed.
     """
     with half_precision(rainy.device):
-        layers = estimator(rainy)[0]
+        layers = estimator(rainy, balanced_only)
         if not large:
             return layers
-        from_afar = estimator(_shrunk(rainy))[0]
-    missed = from_afar - _shrunk(layers)
-    missed *= missed.mean(1, keepdim=True) > 0
-    enlarged = F.interpolate(missed, scale_factor=SHRINK, mode="bilinear")
+        from_afar = estimator(_shrunk(rainy), balanced_only)
+    missed = from_afar - _shrunk(layers.flatten(1, 2)).view_as(from_afar)
+    missed *= missed.mean(2, keepdim=True) > 0
+    enlarged = F.interpolate(missed.flatten(1, 2), scale_factor=SHRINK, mode="bilinear").unflatten(1, (-1, 3))
     return layers.add_(enlarged[..., : rainy.shape[-2], : rainy.shape[-1]])
 
 

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from derain_core.photo import sde
-from derain_core.photo.clip import SIDE, Energies, ImageEncoder, Prompts
+from derain_core.photo.clip import Energies, Prompts
+from derain_core.photo.clip_encoder import SIDE, ImageEncoder
 from derain_core.photo.estimate import MIX_RANGE, mixed, spread
 from derain_core.photo.mosaic import Mosaic
 from derain_core.photo.settings import PhotoSettings

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from derain_core.photo.clip import SIDE
+from derain_core.photo.clip_encoder import SIDE
 
 PATCH = SIDE // 2
 STRIDE = 8

@@ -18,9 +18,10 @@ class RainEstimator(Network):
         super().__init__(widths=widths, blocks=blocks)
         self.body = UNet(3, 3 * len(EXPECTILES), widths, blocks)
 
-    def forward(self, rainy: Tensor) -> Tensor:
+    def forward(self, rainy: Tensor, balanced_only: bool = False) -> Tensor:
         """N×3×3×H×W: three rain layers, from cautious to aggressive. Their spread is the uncertainty."""
-        return 0.25 * self.body(4 * rainy - 2).unflatten(1, (len(EXPECTILES), 3))
+        outputs = range(3, 6) if balanced_only else None
+        return self.body(4 * rainy - 2, outputs=outputs).mul_(0.25).unflatten(1, (-1, 3))
 
 
 class CleanPrior(Network):

@@ -14,14 +14,16 @@ from torch import Tensor
 from derain_core import runtime, tiling
 from derain_core.errors import DerainError
 from derain_core.photo import sde
-from derain_core.photo.clip import ImageEncoder, Prompts
+from derain_core.photo.clip import Prompts
+from derain_core.photo.clip_encoder import ImageEncoder
 from derain_core.photo.estimate import LARGE, rain_layers
 from derain_core.photo.guidance import Guided, Paper, Prior
 from derain_core.photo.hub_prior import HubPrior
 from derain_core.photo.networks import CleanPrior, RainEstimator
 from derain_core.photo.settings import PhotoSettings
 
-TILE = 1344  # pixels on a side, at most
+# Large tiles waste less on their overlap. Sampled ones are smaller, as each gets its own look from CLIP.
+FAST_TILE, SAMPLED_TILE = 2112, 1344
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,8 @@ class PhotoDerainer:
     def __init__(self, device: str | None = None, weights: str | Path | None = None, prior: str | None = None) -> None:
         runtime.keep_freed_memory()
         self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
-        self._prior_name, self._tile = prior, TILE
-        self._kept: tuple[Tensor, bool, Tensor] | None = None
+        self._prior_name, self._budget = prior, tiling.Budget(runtime.batch_pixels(self.device), FAST_TILE)
+        self._kept: tuple[Tensor, tuple[bool, bool], Tensor] | None = None
         self.noised_reference = False  # compare with x_t, not x_0, in `guided`: the paper's Table 7
 
     @cached_property
@@ -85,43 +87,47 @@ class PhotoDerainer:
             raise DerainError(f"{self._prior_name}: another prior works only with the paper preset")
         large = max(pixels[..., 0].size, whole) > LARGE
         while True:
+            side = self._budget.side if settings.preset == "fast" else min(self._budget.side, SAMPLED_TILE)
+            tiles = tiling.tiles(pixels.shape[0], pixels.shape[1], side)
             try:
-                yield from self._tiles(pixels, settings, large, every_step)
+                yield from self._tiles(pixels, tiles, settings, large, every_step)
                 return
             except torch.OutOfMemoryError:
-                self._tile = tiling.smaller(self._tile)
+                self._budget.shrink(math.prod(tiles[0].shape), len(tiles))
 
     @torch.no_grad()
-    def _tiles(self, pixels: np.ndarray, settings: PhotoSettings, large: bool, every_step: bool) -> Iterator[PhotoStep]:
+    def _tiles(
+        self, pixels: np.ndarray, tiles: list[tiling.Tile], settings: PhotoSettings, large: bool, every_step: bool
+    ) -> Iterator[PhotoStep]:
         canvas = pixels.copy()
         generator = torch.Generator(self.device).manual_seed(settings.seed)
-        tiles = tiling.tiles(pixels.shape[0], pixels.shape[1], self._tile)
-        stages = 1 if settings.preset == "fast" else settings.steps + 1
-        for index, tile in enumerate(tiles):
-            area = tile.rows, tile.columns
-            rainy, earlier = (runtime.to_tensor(source[area], self.device) for source in (pixels, canvas))
-            pictures = self._pictures(
-                rainy, self._layers(rainy, large, keep=every_step and len(tiles) == 1), settings, generator
-            )
-            for stage, (picture, time, energies) in enumerate(pictures, 1):
-                if every_step or stage == stages:  # fetching a picture makes the host wait for the device
-                    canvas[area] = runtime.to_pixels(tile.fade_in(earlier, picture)[0], pixels.dtype)
-                    yield PhotoStep(canvas, index * stages + stage, len(tiles) * stages, time, *energies.tolist())
+        stages, done = 1 if settings.preset == "fast" else settings.steps + 1, 0
+        for batch in self._budget.batches(tiles):
+            areas = [(tile.rows, tile.columns) for tile in batch]
+            rainy = runtime.to_tensor(np.stack([pixels[area] for area in areas]), self.device)
+            layers = self._layers(rainy, large, settings.preset != "guided", keep=every_step and len(tiles) == 1)
+            for tile, area, own, own_layers in zip(batch, areas, rainy.split(1), layers, strict=True):
+                earlier = runtime.to_tensor(canvas[area], self.device)
+                for picture, time, energies in self._pictures(own, own_layers, settings, generator):
+                    done += 1
+                    if every_step or done % stages == 0:  # fetching a picture makes the host wait for the device
+                        canvas[area] = runtime.to_levels(tile.fade_in(earlier, picture)[0], pixels.dtype).cpu().numpy()
+                        yield PhotoStep(canvas, done, len(tiles) * stages, time, *energies.tolist())
 
-    def _layers(self, rainy: Tensor, large: bool, keep: bool) -> Tensor:
+    def _layers(self, rainy: Tensor, large: bool, balanced_only: bool, keep: bool) -> Tensor:
         """Someone who is tuning sends the same photo again and again, so its estimate is worth keeping."""
-        kept = self._kept
-        if keep and kept and kept[1] == large and torch.equal(kept[0], rainy):
+        kept, how = self._kept, (large, balanced_only)
+        if keep and kept and kept[1] == how and torch.equal(kept[0], rainy):
             return kept[2]
-        layers = rain_layers(self.estimator, rainy, large)
-        self._kept = (rainy, large, layers) if keep else None
+        layers = rain_layers(self.estimator, rainy, *how)
+        self._kept = (rainy, how, layers) if keep else None
         return layers
 
     def _pictures(
         self, rainy: Tensor, layers: Tensor, settings: PhotoSettings, generator: torch.Generator
     ) -> Iterator[tuple[Tensor, float, Tensor]]:
         """One tile's picture, time and energies at each stage."""
-        yield rainy - layers[1], math.nan, torch.full((2,), math.nan)
+        yield rainy - layers[len(layers) // 2], math.nan, torch.full((2,), math.nan)
         if settings.preset == "fast":
             return
         parts = self.prior, self.encoder, self.prompts, settings

@@ -44,12 +44,13 @@ def geometric_times(start: float, steps: int, last_sigma: float) -> list[float]:
 
 
 def noise_like(like: Tensor, generator: torch.Generator) -> Tensor:
-    return torch.empty_like(like).normal_(generator=generator)
+    """Not `randn_like`: filling a channels-last tensor takes ten times as long."""
+    return torch.randn(like.shape, generator=generator, device=like.device)
 
 
 def perturb(clean: Tensor, t: float, generator: torch.Generator) -> Tensor:
     """A draw from the perturbation kernel q(t|0)."""
-    return noise_like(clean, generator).mul_(math.sqrt(variance(t))).add_(clean, alpha=signal(t))
+    return (signal(t) * clean).add_(noise_like(clean, generator), alpha=math.sqrt(variance(t)))
 
 
 def sample(denoise: Denoiser, y: Tensor, times: Sequence[float], generator: torch.Generator) -> Iterator[Tensor]:

@@ -10,7 +10,8 @@ from tqdm import trange
 
 from derain_core import runtime
 from derain_core.errors import DerainError
-from derain_core.photo.clip import ImageEncoder, Prompts, whole_model
+from derain_core.photo.clip import Prompts, whole_model
+from derain_core.photo.clip_encoder import ImageEncoder
 from derain_core.photo.estimate import mixed, spread
 from derain_core.photo.mosaic import Mosaic
 from derain_core.photo.networks import RainEstimator

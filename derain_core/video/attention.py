@@ -52,7 +52,7 @@ class LieBlock(nn.Module):
         self.mlp = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
         )
-        self.bias_scale = nn.Parameter(torch.linspace(2, 4, self.heads))
+        self.bias_scale = nn.Parameter(nn.init.uniform_(torch.empty(self.heads), 2, 4))
 
     def _split(self, features: Tensor) -> Tensor:
         """W×L×(heads·d) to W×heads×L×d."""

@@ -15,13 +15,15 @@ from derain_core.video import lie
 
 Size = tuple[int, int]
 CELL = 4  # a dense motion vector stands for CELL×CELL pixels of its pyramid level
+FLOW_STRIDE = 2 * CELL  # the finest level is half size
 DAMPING = 1e-4
-COARSEST = 10  # pixels on the short side
+LENDERS = ((0, 4), (0, -4), (4, 0), (-4, 0))  # the cells, counted from a cell, whose motion it may take
+COARSEST, FINEST_FOR_POSE = 10, 160  # pixels on a level's short side
 
 
 def pyramid(frames: Tensor) -> list[Tensor]:
     """Grey copies of N×3×H×W, from the coarsest up to half size."""
-    levels = [F.avg_pool2d(frames, 2).mean(1, keepdim=True).contiguous()]
+    levels = [F.avg_pool2d(frames.mean(1, keepdim=True), 2).contiguous()]
     while min(levels[-1].shape[-2:]) >= 2 * COARSEST:
         height, width = levels[-1].shape[-2:]
         levels.append(F.interpolate(levels[-1], (height // 2, width // 2), mode="bilinear", antialias=True))
@@ -44,14 +46,19 @@ def rigid_positions(pose: Tensor, like: Tensor, size: Size) -> Tensor:
     return (rotation[:, :, 0] * x + pose[:, 1:, None, None]) + rotation[:, :, 1] * y
 
 
-def sample(images: Tensor, positions: Tensor, size: Size, mode: str = "bilinear") -> Tensor:
+def to_grid(positions: Tensor, size: Size) -> Tensor:
+    """Positions in the units of `sample`, in which a frame spans -1 to 1."""
     grid = positions * (2 / size[1])
     grid[:, 1] *= size[1] / size[0]
+    return grid
+
+
+def sample(images: Tensor, grid: Tensor, mode: str = "bilinear") -> Tensor:
     return F.grid_sample(images, grid.permute(0, 2, 3, 1), mode=mode, padding_mode="border", align_corners=False)
 
 
-def inside(positions: Tensor, size: Size) -> Tensor:
-    return (positions[:, :1].abs() < size[1] / 2) & (positions[:, 1:].abs() < size[0] / 2)
+def inside(grid: Tensor) -> Tensor:
+    return grid.abs().amax(1, keepdim=True) < 1
 
 
 def resize(maps: Tensor, like: Tensor) -> Tensor:
@@ -69,10 +76,22 @@ class Motion:
     def positions(self, like: Tensor) -> Tensor:
         return resize(self.flow, like).add_(rigid_positions(self.pose, like, self.size))
 
-    def warp(self, maps: Tensor, mode: str = "bilinear") -> tuple[Tensor, Tensor]:
+    def warp(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """Maps of the other frames, at any resolution, as seen from the references; and where they are in view."""
-        positions = self.positions(maps)
-        return sample(maps, positions, self.size, mode), inside(positions, self.size)
+        grid = to_grid(self.positions(maps), self.size)
+        return sample(maps, grid), inside(grid)
+
+    def coarse_grid(self) -> Tensor:
+        """The grid of the flow's cells and of one more all round, so that enlarging it is right up to the edge."""
+        flow = F.pad(self.flow, (1, 1, 1, 1), mode="replicate")
+        wider = self.size[0] + 2 * FLOW_STRIDE, self.size[1] + 2 * FLOW_STRIDE
+        return to_grid(flow + rigid_positions(self.pose, flow, wider), self.size)
+
+
+def fine_grid(coarse: Tensor) -> Tensor:
+    """From `Motion.coarse_grid`, or a part of it, to every pixel."""
+    inner = slice(FLOW_STRIDE, -FLOW_STRIDE)
+    return F.interpolate(coarse, scale_factor=FLOW_STRIDE, mode="bilinear")[..., inner, inner]
 
 
 def _gradients(level: Tensor) -> tuple[Tensor, Tensor]:
@@ -96,7 +115,8 @@ class PoseHead(nn.Module):
     def forward(self, references: list[Tensor], others: list[Tensor], size: Size) -> Tensor:
         """N×3 poses from two pyramids. Only the last step is differentiated; the others just lead up to it."""
         pose = references[0].new_zeros(len(references[0]), 3)
-        levels = max(len(references) - 1, 1)  # half size adds time but no accuracy
+        # Finer levels add time but no accuracy.
+        levels = max(sum(min(level.shape[-2:]) <= FINEST_FOR_POSE for level in references[:-1]), 1)
         with torch.no_grad():
             for level in range(levels):
                 for _ in range(max(4 - level, 1)):  # finer levels start close to the answer
@@ -105,9 +125,9 @@ class PoseHead(nn.Module):
         return torch.cat([lie.bounded(pose[:, :1]), pose[:, 1:]], 1)
 
     def _step(self, pose: Tensor, reference: Tensor, other: Tensor, size: Size, learned: bool) -> Tensor:
-        positions = rigid_positions(pose, reference, size)
-        seen = inside(positions, size)
-        error = (sample(other, positions, size) - reference) * seen
+        grid = to_grid(rigid_positions(pose, reference, size), size)
+        seen = inside(grid)
+        error = (sample(other, grid) - reference) * seen
         error = error - error.mean((2, 3), keepdim=True)  # exposure drifts
         gx, gy = _gradients(reference)
         typical = error.abs().mean((2, 3), keepdim=True) + 1e-3
@@ -138,19 +158,19 @@ def _blur(maps: Tensor) -> Tensor:
     return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
 
 
-def _window_mean(maps: Tensor) -> Tensor:
+def _window_mean(maps: Tensor, cell: Size = (CELL, CELL)) -> Tensor:
     """One value per cell: the mean over it and, at less weight, the cells around it."""
-    return _blur(F.avg_pool2d(maps, CELL, ceil_mode=True))
+    return _blur(F.avg_pool2d(maps, cell, ceil_mode=True))
 
 
 def _borrow(flow: Tensor, rigid: Tensor, reference: Tensor, other: Tensor, size: Size) -> Tensor:
     """Each cell takes the best of its own motion, its neighbours' and none, which sharpens moving things' edges."""
-    options = torch.stack(
-        [torch.zeros_like(flow), flow, *(_shift(flow, *by) for by in ((0, 2), (0, -2), (2, 0), (-2, 0)))], 1
-    )
-    positions = resize(options.flatten(0, 1), reference).unflatten(0, options.shape[:2]) + rigid[:, None]
-    warped = sample(other, positions.transpose(1, 2).flatten(2, 3), size).view(*options.shape[:2], *other.shape[-2:])
-    best = _window_mean((warped - reference).abs()).min(1).indices
+    options = torch.stack([torch.zeros_like(flow), flow, *(_shift(flow, *by) for by in LENDERS)], 1)
+    reference, rigid = reference[..., ::2, :], rigid[..., ::2, :]  # every other row judges as well, in half the time
+    grids = resize(to_grid(options.flatten(0, 1), size), reference).unflatten(0, options.shape[:2])
+    grids += to_grid(rigid, size)[:, None]
+    warped = sample(other.repeat_interleave(options.shape[1], 0), grids.flatten(0, 1)).view_as(grids[:, :, 0])
+    best = _window_mean(warped.sub_(reference).abs_(), (CELL // 2, CELL)).min(1).indices
     return options.gather(1, best[:, None, None].expand(-1, 1, 2, -1, -1))[:, 0]
 
 
@@ -167,9 +187,9 @@ def residual_flow(references: list[Tensor], others: list[Tensor], pose: Tensor, 
         stride = size[1] / reference.shape[-1]
         for _ in range(1 if finest else 2):
             dense = resize(flow, reference)
-            positions = rigid + dense
-            error = sample(other, positions, size) - reference
-            weight = inside(positions, size) / (1 + (error / 0.02) ** 2).sqrt()
+            grid = to_grid(rigid + dense, size)
+            error = sample(other, grid) - reference
+            weight = inside(grid) / (1 + (error / 0.02) ** 2).sqrt()
             # Solving for each window's whole motion, not for a step, also irons out the noise that it inherited.
             target = (gx * dense[:, :1] + gy * dense[:, 1:]) - stride * error
             wx, wy = weight * gx, weight * gy

@@ -7,25 +7,33 @@ import torch
 from torch import Tensor, nn
 
 from derain_core.checkpoint import Network
+from derain_core.tiling import Tile
 from derain_core.unet import UNet
 from derain_core.video import motion
-from derain_core.video.attention import LieBlock, Tokens
+from derain_core.video.attention import TOKEN, LieBlock, Tokens
 
 FRAMES, CENTRE = 5, 2
 NEIGHBOURS = FRAMES - 1
 MULTIPLE = 16  # of a frame's height and width
 UNSEEN = 1.5  # fills what a neighbour does not show. Brighter than white, it can never pass for a rain-free view.
+OUT_OF_VIEW = 2.0  # a place on a grid
 
 Embedded = list[Tensor]  # all that depends on one frame alone: its pixels, its tokens and its grey pyramid
 
 
 @dataclass(frozen=True)
 class Aligned:
-    """A window as seen from its centre frame."""
+    """N windows as seen from their centre frames. The neighbours' pixels are warped only when they are needed."""
 
     centre: Tensor  # N×3×H×W
-    neighbours: Tensor  # N×4×3×H×W
+    neighbours: Tensor  # 4N×3×H×W, as they were filmed
+    grid: Tensor  # coarse: where each part of the centre frame lies in them
     tokens: Tokens
+
+    def within(self, tile: Tile) -> "Aligned":
+        features, positions = (tile.of(maps, TOKEN) for maps in (self.tokens.features, self.tokens.positions))
+        grid = tile.of(self.grid, motion.FLOW_STRIDE, margin=1)
+        return Aligned(tile.of(self.centre), self.neighbours, grid, Tokens(features, positions, self.tokens.angles))
 
 
 def _with_centre(neighbours: Tensor, centre: Tensor) -> Tensor:
@@ -42,6 +50,16 @@ def _same_shot(reference: Tensor, warped: Tensor, seen: Tensor) -> Tensor:
     first, second = reference - mean(reference), warped - mean(warped)
     correlation = mean(first * second) / (mean(first**2) * mean(second**2) + 1e-12).sqrt()
     return (correlation > 0.7) | (mean((reference - warped).abs()) < 0.03)
+
+
+def _decoder_input(aligned: Aligned) -> Tensor:
+    """The centre frame and its differences from the warped neighbours."""
+    centre, grid = aligned.centre, motion.fine_grid(aligned.grid)
+    warped = motion.sample(aligned.neighbours, grid, "bicubic").masked_fill_(~motion.inside(grid), UNSEEN)
+    changes = warped.unflatten(0, (-1, NEIGHBOURS)).sub_(centre[:, None]).mul_(-8).clamp_(-4, 4).flatten(1, 2)
+    # Joined row by row first: going from whole planes to channels-last in one step thrashes a CPU's cache.
+    rows = torch.cat([(4 * centre - 2).transpose(1, 2), changes.transpose(1, 2)], 2)
+    return rows.transpose(1, 2).contiguous(memory_format=torch.channels_last)
 
 
 class VideoNetwork(Network):
@@ -81,8 +99,7 @@ class VideoNetwork(Network):
 
             level = max(len(levels) - 3, 0)
             usable = _same_shot(references[level], *found.warp(others[level])) & present[:, None, None, None]
-            pixels, seen = applied.warp(frames, "bicubic")
-            pixels = pixels.masked_fill_(~(usable & seen), UNSEEN).unflatten(0, (-1, NEIGHBOURS))
+            grid = torch.where(usable, applied.coarse_grid(), OUT_OF_VIEW)
             features, seen = applied.warp(tokens)
             unmoved, roll = none.positions(tokens), pose[:, 0] * usable.flatten()
             features = _with_centre(features.mul(usable & seen), centre_tokens).flatten(0, 1)
@@ -91,11 +108,10 @@ class VideoNetwork(Network):
                 _with_centre(torch.where(usable, applied.positions(tokens), unmoved), unmoved[: len(centre)]),
                 _with_centre(roll, roll.new_zeros(len(centre))),
             )
-        return Aligned(centre, pixels, window)
+        return Aligned(centre, frames, grid, window)
 
     def restore(self, aligned: Aligned) -> Tensor:
         """The rain layer of the centre frame. Local, so it can run on tiles."""
         tokens = replace(aligned.tokens, angles=aligned.tokens.angles.detach())
         context = self.far(self.near(tokens.features[:, CENTRE], tokens), tokens)
-        changes = torch.sub(8 * aligned.centre[:, None], aligned.neighbours, alpha=8).clamp_(-4, 4).flatten(1, 2)
-        return 0.25 * self.decoder(torch.cat([4 * aligned.centre - 2, changes], 1), context)
+        return self.decoder(_decoder_input(aligned), context).mul_(0.25)

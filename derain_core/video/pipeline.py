@@ -1,23 +1,25 @@
 """Streams a clip through the network. Each frame is embedded once, and memory does not grow with the clip."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from derain_core import runtime, tiling
 from derain_core.errors import DerainError
 from derain_core.unet import pad_to_multiple
-from derain_core.video.attention import TOKEN, Tokens
 from derain_core.video.diagnostics import AttentionMaps, attention_maps
 from derain_core.video.network import CENTRE, FRAMES, MULTIPLE, Aligned, Embedded, VideoNetwork
 
 Sources = dict[int, np.ndarray]  # frames by their index in the clip
-BATCH_PIXELS = {"cpu": 0, "cuda": 9_000_000}  # a GPU needs several frames at once to stay busy
+TILE = 1344
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,28 @@ class RestoredFrame:
     velocity_deg: float  # size of the roll since the frame before (Eq. 10)
 
 
+@dataclass(frozen=True)
+class Queued:
+    """A batch that the device may still be working on."""
+
+    sources: list[np.ndarray]
+    pixels: Callable[[], np.ndarray]
+    rolls: Callable[[], np.ndarray]  # of the frame before each, against that frame
+
+
 def window_of(index: int, count: int) -> list[int | None]:
     """The frames that frame `index` is restored from. At a clip's ends, the other side's stand in."""
     offsets = range(-CENTRE, FRAMES - CENTRE)
     return [next((i for i in (index + k, index - k) if 0 <= i < count), None) for k in offsets]
+
+
+def _delayed(batches: Iterator[Queued], count: int) -> Iterator[Queued]:
+    """Each batch, once `count` more are queued behind it."""
+    waiting = deque(islice(batches, count))
+    for batch in batches:
+        waiting.append(batch)
+        yield waiting.popleft()
+    yield from waiting
 
 
 class VideoDerainer:
@@ -40,7 +60,8 @@ class VideoDerainer:
     def __init__(self, device: str | None = None, weights: str | Path | None = None) -> None:
         runtime.keep_freed_memory()
         self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
-        self._tile, self._batch_pixels = 2048, BATCH_PIXELS[self.device.type]
+        self._budget = tiling.Budget(runtime.batch_pixels(self.device), TILE)
+        self._ahead = int(self.device.type == "cuda")  # a GPU works on the next batch while this one is fetched
 
     @cached_property
     def network(self) -> VideoNetwork:
@@ -48,33 +69,12 @@ class VideoDerainer:
 
     def stream(self, frames: Iterable[np.ndarray]) -> Iterator[RestoredFrame]:
         """One result per frame, in order."""
-        sources: Sources = {}
-        embedded: dict[int, Embedded] = {}
-        remaining, read, done, angle = iter(frames), 0, 0, 0.0
-        while True:
-            while (
-                read < done + self._batch(sources.get(done)) + CENTRE and (frame := next(remaining, None)) is not None
-            ):
-                sources[read] = frame
-                read += 1
-            if done == read:
-                return
-            batch = range(done, min(done + self._batch(sources[done]), read))
-            try:
-                pixels, rolls = self._restore(batch, read, sources, embedded)
-            except torch.OutOfMemoryError:
-                if len(batch) > 1:
-                    self._batch_pixels //= 2
-                else:
-                    self._tile = tiling.smaller(self._tile)
-                continue
-            for index, result, roll in zip(batch, pixels, rolls, strict=True):
-                turn = -math.degrees(roll) if index else 0.0  # the network measures the frame before against this one
-                angle += turn
-                yield RestoredFrame(result, sources[index], angle, abs(turn))
-                sources.pop(index - CENTRE, None)
-                embedded.pop(index - CENTRE, None)
-            done = batch.stop
+        angle, first = 0.0, True
+        for batch in _delayed(self._queue(iter(frames)), self._ahead):
+            for pixels, source, roll in zip(batch.pixels(), batch.sources, batch.rolls().tolist(), strict=True):
+                turn = 0.0 if first else -math.degrees(roll)
+                angle, first = angle + turn, False
+                yield RestoredFrame(pixels, source, angle, abs(turn))
 
     @torch.no_grad()
     def attention(self, frames: Sequence[np.ndarray], index: int, x: int, y: int) -> AttentionMaps:
@@ -85,8 +85,26 @@ class VideoDerainer:
         aligned = self._align([index], len(frames), dict(enumerate(frames)), {})
         return attention_maps(self.network, aligned, window_of(index, len(frames)), x, y)
 
-    def _batch(self, frame: np.ndarray | None) -> int:
-        return 1 if frame is None else min(max(self._batch_pixels // frame[..., 0].size, 1), 16)
+    def _queue(self, frames: Iterator[np.ndarray]) -> Iterator[Queued]:
+        sources: Sources = dict(enumerate(islice(frames, 1)))
+        embedded: dict[int, Embedded] = {}
+        done = 0
+        while done in sources:
+            area, read = sources[done][..., 0].size, max(sources) + 1
+            stop = done + self._budget.batch(area)
+            sources |= enumerate(islice(frames, max(stop + CENTRE - read, 0)), read)
+            count = max(sources) + 1
+            batch = range(done, min(stop, count))
+            try:
+                pixels, rolls = self._restore(batch, count, sources, embedded)
+            except torch.OutOfMemoryError:
+                self._budget.shrink(area, len(batch))
+                continue
+            yield Queued([sources[index] for index in batch], runtime.download(pixels), runtime.download(rolls))
+            for index in batch:
+                sources.pop(index - CENTRE, None)
+                embedded.pop(index - CENTRE, None)
+            done = batch.stop
 
     def _align(self, centres: Sequence[int], count: int, sources: Sources, embedded: dict[int, Embedded]) -> Aligned:
         places = [(own, i) for own in centres for i in window_of(own, count) if i != own]
@@ -98,23 +116,20 @@ class VideoDerainer:
         def gathered(indices: Sequence[int]) -> Embedded:
             return [torch.cat(parts) for parts in zip(*(embedded[i] for i in indices), strict=True)]
 
-        present = torch.tensor([i is not None for _, i in places], device=self.device)
+        present = runtime.upload(np.array([i is not None for _, i in places]), self.device)
         return self.network.align(gathered(centres), gathered(neighbours), present)
 
     @torch.no_grad()
     def _restore(
         self, batch: range, count: int, sources: Sources, embedded: dict[int, Embedded]
-    ) -> tuple[np.ndarray, list[float]]:
+    ) -> tuple[Tensor, Tensor]:
         """The restored frames, and the roll of the frame before each."""
         aligned = self._align(batch, count, sources, embedded)
-        features, positions, angles = aligned.tokens.features, aligned.tokens.positions, aligned.tokens.angles
         rain = torch.zeros_like(aligned.centre)
-        for tile in tiling.tiles(rain.shape[-2], rain.shape[-1], self._tile):
-            tokens = Tokens(tile.of(features, TOKEN), tile.of(positions, TOKEN), angles)
-            part = Aligned(tile.of(aligned.centre), tile.of(aligned.neighbours), tokens)
+        for tile in tiling.tiles(rain.shape[-2], rain.shape[-1], self._budget.side):
             with runtime.half_precision(self.device):
-                layer = self.network.restore(part)
+                layer = self.network.restore(aligned.within(tile))
             tile.of(rain).copy_(tile.fade_in(tile.of(rain), layer))
         source = sources[batch.start]
         restored = (aligned.centre - rain)[..., : source.shape[0], : source.shape[1]]
-        return runtime.to_pixels(restored, source.dtype), angles[:, CENTRE - 1].tolist()
+        return runtime.to_levels(restored, source.dtype), aligned.tokens.angles[:, CENTRE - 1]
