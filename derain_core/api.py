@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from derain_core import jobs
-from derain_core.batch import progress_bar, run_batch
+from derain_core.batch import Job, progress_bar, run_batch
 from derain_core.media.atomic import check_output, is_taken
 from derain_core.media.clip_reader import read_clip
 from derain_core.media.clip_writer import check_clip_output
@@ -46,11 +47,11 @@ def derain_photo(
         derainer = jobs.photo_derainer(device, weights, prior)
         return replace(photo, pixels=derainer.run(photo.pixels, settings or PhotoSettings()))
 
-    def restore_to_file(picture: Picture, path: Path) -> None:
+    def prepare(picture: Picture, path: Path) -> Callable[[], None]:
+        """Restores the picture, and returns the call that writes it. By then the input's memory is free."""
         photo = _read(picture)
         check_photo_output(photo, path, overwrite, _file_of(picture))
-        photo = restore(photo)  # frees the input before the encoder needs the memory
-        write_photo(photo, path, overwrite)
+        return partial(write_photo, restore(photo), path, overwrite)
 
     if isinstance(source, str):
         source = Path(source)
@@ -62,12 +63,12 @@ def derain_photo(
         files = list_files(source, PHOTO_FORMATS)
         if not files:
             raise FileError(source, "holds no photos")
-        _run_folder(dict(zip(files, png_names(files), strict=True)), output, restore_to_file, resume, progress)
+        _run_folder(dict(zip(files, png_names(files), strict=True)), output, prepare, resume, progress)
         return output
     if isinstance(source, Path) and output.is_dir():
         output /= f"{source.stem}.png"
     if not (resume and output.exists()):
-        restore_to_file(source, output)
+        prepare(source, output)()
     return output
 
 
@@ -121,9 +122,7 @@ def _file_of(picture: Picture) -> Path | None:
     return Path(name) if name and Path(name).exists() else None
 
 
-def _run_folder(
-    names: dict[Path, str], output: Path, job: Callable[[Path, Path], None], resume: bool, progress: bool
-) -> None:
+def _run_folder(names: dict[Path, str], output: Path, job: Job, resume: bool, progress: bool) -> None:
     source = next(iter(names)).parent
     if not output.is_dir() and output.suffix.lower() in (*PHOTO_FORMATS, *CONTAINERS):
         raise FileError(output, f"must be a folder, as {source} holds {next(iter(names)).name} and is run file by file")

@@ -1,12 +1,18 @@
 """Runs one job over many files, going on past those that fail."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from operator import call
 from pathlib import Path
 
 from tqdm import tqdm
 
 from derain_core.errors import DerainError
 from derain_core.media.faults import FileError
+from derain_core.media.overlap import write_behind
+
+# Does a file's work, or returns the rest of it, to be done while the next file starts.
+Job = Callable[[Path, Path], Callable[[], None] | None]
 
 
 class BatchError(DerainError):
@@ -21,20 +27,31 @@ class BatchError(DerainError):
         return f"{len(self.failures)} of {self.total} files failed (--resume retries only those without a result)"
 
 
-def run_batch(outputs: Mapping[Path, Path], job: Callable[[Path, Path], None], resume: bool, progress: bool) -> None:
+def run_batch(outputs: Mapping[Path, Path], job: Job, resume: bool, progress: bool) -> None:
     """Calls `job(source, output)` for each pair. A fault that is no one file's, such as missing weights, ends it."""
     # Outputs appear atomically, so one that exists is finished.
     pending = [(source, output) for source, output in outputs.items() if not (resume and output.exists())]
-    failures = []
-    with progress_bar(progress, len(outputs), "file", done=len(outputs) - len(pending)) as bar:
+    failures: dict[Path, FileError] = {}
+
+    @contextmanager
+    def noting_faults(source: Path) -> Iterator[None]:
+        try:
+            yield
+        except FileError as error:
+            failures[source] = FileError(error.path, error.cause)  # a copy: the traceback holds the pixels
+
+    with (
+        progress_bar(progress, len(outputs), "file", done=len(outputs) - len(pending)) as bar,
+        write_behind(call, queue_length=1) as finish_later,
+    ):
         for source, output in pending:
-            try:
-                job(source, output)
-            except FileError as error:
-                failures.append(FileError(error.path, error.cause))  # a copy: the traceback holds the pixels
+            with noting_faults(source):
+                if (rest := job(source, output)) is not None:
+                    finish_later(noting_faults(source)(rest))
+                del rest  # it holds the pixels
             bar.update()
     if failures:
-        raise BatchError(failures, len(outputs))
+        raise BatchError([failures[source] for source in outputs if source in failures], len(outputs))
 
 
 def progress_bar(wanted: bool, total: int, unit: str, done: int = 0) -> tqdm:

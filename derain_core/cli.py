@@ -1,8 +1,6 @@
 """The `derain` command. It imports nothing heavy until a subcommand runs."""
 
 import argparse
-import atexit
-import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -21,7 +19,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     # Ending by an exception, as on Ctrl-C, lets drafts be deleted and ffmpeg be stopped.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    atexit.register(gc.freeze)  # or Python spends half a second collecting torch's modules on its way out
     try:
         return args.run(args) or 0
     except DerainError as error:

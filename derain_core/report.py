@@ -1,6 +1,5 @@
 """A clip's report: its motion and its rain as tables and plots, the removed rain as a clip, and an attention figure."""
 
-import csv
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from derain_core.media.clip import Clip, Frame
 from derain_core.media.clip_writer import write_clip
 from derain_core.media.coding import Coding
 from derain_core.media.faults import blame
+from derain_core.text import write_csv
 
 if TYPE_CHECKING:
     from derain_core.video.pipeline import RestoredFrame, VideoDerainer
@@ -90,10 +90,8 @@ def draw_attention(derainer: "VideoDerainer", window: dict[int, np.ndarray], ind
 
 
 def _write_table(path: Path, columns: tuple[str, ...], rows: list[Any]) -> None:
-    with path.open("w", newline="") as file:
-        table = csv.writer(file, lineterminator="\n")
-        table.writerow(["frame", *columns])
-        table.writerows([index, *(round(value, 6) for value in row)] for index, row in enumerate(rows))
+    numbered = ([index, *(round(value, 6) for value in row)] for index, row in enumerate(rows))
+    write_csv(path, ("frame", *columns), numbered)
 
 
 def _rainiest_point(rain: np.ndarray) -> tuple[int, int]:

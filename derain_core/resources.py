@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+PARTS = ("estimator", "prior", "prompts", "video")  # each is stored as PART.safetensors
+
 
 def shipped(name: str) -> Path:
     """The folder `assets` or `checkpoints`: inside the package in a wheel, beside it in a checkout or a Space."""

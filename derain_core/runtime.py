@@ -12,6 +12,7 @@ from torch import Tensor
 from derain_core import checkpoint
 from derain_core.checkpoint import N
 from derain_core.errors import DerainError
+from derain_core.resources import PARTS
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -55,7 +56,7 @@ def weights_folder(weights: str | Path | None) -> Path | None:
             folder = Path(snapshot_download(str(weights), allow_patterns="*.safetensors", ignore_patterns="*.state.*"))
         except Exception as error:  # the hub's client raises many unrelated types
             raise DerainError(f"{weights}: neither a folder nor a hub repository that can be reached") from error
-    if not any((folder / f"{kind}.safetensors").exists() for kind in ("estimator", "prior", "prompts", "video")):
+    if not any((folder / f"{kind}.safetensors").exists() for kind in PARTS):
         raise DerainError(f"{weights}: holds no Derain checkpoint")
     return folder
 

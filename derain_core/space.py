@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from derain_core.errors import DerainError
 from derain_core.media.atomic import atomic_output, is_taken
 from derain_core.media.faults import FileError
-from derain_core.resources import shipped
+from derain_core.resources import PARTS, shipped
 
 PACKAGE = Path(__file__).resolve().parent
 HARDWARE = {"cpu": "cpu-basic", "zerogpu": "zero-a10g"}  # the hub's names for them
@@ -17,7 +17,7 @@ ZEROGPU_TORCH = "torch<2.12"  # it patches torch, so it lists the versions that 
 # Only these leave the machine: no caches, no training state, nothing else that lies about in a checkout.
 CONTENTS = {
     "derain_core": ["**/*.py", "ui/static/*"],
-    "checkpoints": [f"{kind}.safetensors" for kind in ("estimator", "prior", "prompts", "video")],
+    "checkpoints": [f"{kind}.safetensors" for kind in PARTS],
     "assets": ["*.jpg", "*.mp4", "*.webp", "README.md"],
 }
 APP = "from derain_core.ui.hosted import launch\n\nlaunch()\n"

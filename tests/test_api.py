@@ -1,4 +1,5 @@
 import sys
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,8 @@ from PIL import Image
 from derain_core import DerainError, PhotoSettings, derain_photo, derain_video, jobs
 from derain_core.batch import BatchError
 from derain_core.media.clip_reader import read_clip
+from derain_core.media.faults import FileError
+from derain_core.media.photo_writer import write_photo
 
 pytestmark = pytest.mark.usefixtures("inverter")
 
@@ -99,6 +102,28 @@ def test_a_batch_goes_on_past_a_bad_file_and_resumes(photos, tmp_path, inverter)
     Image.fromarray(picture()).save(photos / "m.jpg")
     assert "m.png" in names(derain_photo(photos, tmp_path / "out", resume=True))
     assert len(inverter.settings) == 4
+
+
+def test_a_photo_is_written_while_the_next_is_restored_and_may_fail_alone(photos, tmp_path, inverter, monkeypatch):
+    second_began, run = threading.Event(), inverter.run
+
+    def noting_run(pixels, settings):
+        if inverter.settings:
+            second_began.set()
+        return run(pixels, settings)
+
+    def write(photo, path, overwrite):
+        assert second_began.wait(30)
+        if path.name == "a.bmp.png":
+            raise FileError(path, "cannot be written")
+        write_photo(photo, path, overwrite)
+
+    inverter.run = noting_run
+    monkeypatch.setattr("derain_core.api.write_photo", write)
+    with pytest.raises(BatchError) as caught:
+        derain_photo(photos, tmp_path / "out")
+    assert [failure.path.name for failure in caught.value.failures] == ["a.bmp.png"]
+    assert names(tmp_path / "out") == ["a.png.png", "z.png"]
 
 
 def test_a_fault_of_the_set_up_ends_a_batch(photos, tmp_path, inverter):

@@ -11,7 +11,7 @@ from derain_core.cli import main
 from derain_core.evaluation.flicker import Flicker
 from derain_core.evaluation.metrics import Judge
 from derain_core.evaluation.sets import Sample, find_sets
-from derain_core.evaluation.text import markdown
+from derain_core.text import markdown
 
 
 def save(root, pictures):

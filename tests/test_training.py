@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pillow_heif
 import pytest
 import torch
 from PIL import Image
@@ -11,6 +12,7 @@ from scenery import psnr, rainy_photo, scene
 from derain_core import DerainError, PhotoSettings, checkpoint
 from derain_core.cli import main
 from derain_core.photo.clip import Prompts
+from derain_core.photo.networks import CleanPrior
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.training import folders, pack
 from derain_core.training.loop import Plan
@@ -57,6 +59,8 @@ def test_rendered_rolls_have_the_pose_heads_sign_and_size(clean):
         ("rainy/rain-1.png", "norain-1.png"),
         ("rain/norain-1x2.png", "norain/norain-1.png"),
         ("rain/1.png", "clean/1.png"),
+        ("input/1.png", "target/1.png"),
+        ("blur/1.png", "sharp/1.png"),
         ("a1_Rain/1.png", "a1_GT/1.png"),
         ("t1_Rain_02/1.png", "t1_GT/1.png"),
         ("1.png", None),
@@ -68,6 +72,28 @@ def test_pair_layouts(tmp_path, rainy, dry):
     if dry:
         put(tmp_path / dry, pair[1])
     np.testing.assert_array_equal(folders.pairs(tmp_path), [[pair]])
+
+
+def test_photos_in_an_unknown_layout_are_not_taken_for_side_by_side_pairs(tmp_path):
+    for name, picture in zip(("wet", "dry"), rainy_photo(), strict=True):
+        put(tmp_path / name / "1.png", picture)
+    with pytest.raises(DerainError, match="holds no pairs"):
+        folders.pairs(tmp_path)
+
+
+def test_a_phones_heic_photos_are_material(tmp_path):
+    pillow_heif.from_pillow(Image.fromarray(scene())).save(tmp_path / "IMG_1.HEIC", quality=90)
+    (path,) = folders.picture_paths(tmp_path)
+    assert psnr(folders.read(path), scene()) > 33
+
+
+def test_weights_without_a_run_are_replaced_only_when_fine_tuned_in_place(tmp_path, clean):
+    before = (path := checkpoint.store(CleanPrior(**TINY), tmp_path)).read_bytes()
+    with pytest.raises(DerainError, match="already exists"):
+        train_part("prior", Sources(clean), Plan(steps=1), tmp_path, "cpu")
+    assert path.read_bytes() == before
+    train_part("prior", Sources(clean), Plan(steps=1), tmp_path, "cpu", start=str(tmp_path))
+    assert path.read_bytes() != before
 
 
 def test_pairs_can_teach_another_job(tmp_path):

@@ -14,7 +14,7 @@ from derain_core.batch import progress_bar
 from derain_core.errors import DerainError
 from derain_core.evaluation.bench_inputs import Size, draw_clip, draw_photo
 from derain_core.evaluation.fronts import Case, time_front
-from derain_core.evaluation.text import markdown
+from derain_core.text import markdown
 
 PHOTO_SIZES = {"small": (640, 480), "large": (4000, 3000)}
 CLIP_SIZES = {"small": (640, 480), "large": (1920, 1080)}

@@ -15,6 +15,7 @@ from torchvision.transforms import Normalize
 
 from derain_core.errors import DerainError
 from derain_core.photo import clip
+from derain_core.photo.clip_encoder import MEAN, SPREAD
 
 VGG = "timm/vgg16.tv_in1k"  # torchvision's weights, from the hub that CLIP comes from too
 QUALITY_TEXTS = ("Good photo.", "Bad photo.")
@@ -53,9 +54,7 @@ class ClipIqa:
         model = clip.whole_model().requires_grad_(False)
         self.anchors = (model.logit_scale.exp() * embed_texts(model, QUALITY_TEXTS)).to(device)
         model.visual.attnpool.positional_embedding = nn.Parameter(torch.zeros(1, 1))  # broadcasts to any size
-        self.network = nn.Sequential(
-            Normalize(open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD), model.visual
-        ).to(device)
+        self.network = nn.Sequential(Normalize(MEAN, SPREAD), model.visual).to(device)
 
     def __call__(self, picture: Tensor) -> Tensor:
         return (F.normalize(self.network(picture), dim=-1) @ self.anchors.T).softmax(-1)[0, 0]

@@ -15,12 +15,12 @@ from derain_core.evaluation.comparison import Comparison
 from derain_core.evaluation.metrics import Judge
 from derain_core.evaluation.perceptual import embed_texts
 from derain_core.evaluation.sets import PictureSet
-from derain_core.evaluation.text import markdown
 from derain_core.photo import clip
 from derain_core.photo.estimate import spread
 from derain_core.photo.mosaic import Mosaic
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.photo.settings import PhotoSettings
+from derain_core.text import markdown
 
 LAMBDAS = ((0, 0), (50, 0), (100, 0), (200, 0), (0, 0.5), (0, 1), (0, 2))  # the first is the paper's Figure 4
 STARTS = (0.2, 0.4, 0.5, 0.6, 0.8)

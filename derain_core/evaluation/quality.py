@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from derain_core import jobs
+from derain_core import jobs, text
 from derain_core.batch import progress_bar
 from derain_core.errors import DerainError
-from derain_core.evaluation import text
 from derain_core.evaluation.flicker import Flicker
 from derain_core.evaluation.metrics import Judge
 from derain_core.evaluation.scores import METRICS, Scores, mean, shown

@@ -18,7 +18,7 @@ from derain_core.media.folders import list_files
 from derain_core.media.photo import PHOTO_FORMATS
 from derain_core.media.photo_reader import read_photo
 from derain_core.media.pixels import to_depth
-from derain_core.training.folders import clean_twin, tree
+from derain_core.training.folders import CLEAN_FOLDERS, RAINY_FOLDERS, clean_twin, halves, tree
 
 Reference = Literal["twin", "input", "left half", "none"]
 SMALLEST = 32  # pixels a side: CLIP halves a picture five times
@@ -64,8 +64,7 @@ class PictureSet:
             if self.reference == "input":
                 clean = rainy
             elif self.reference == "left half":
-                half = rainy.shape[1] // 2
-                clean, rainy = rainy[:, :half].copy(), rainy[:, half:].copy()
+                clean, rainy = halves(rainy)
             if self.reference != "none" and np.shape(rainy) != np.shape(clean):
                 raise FileError(file, "differs in size or length from its clean version")
             if min(rainy.shape[:2]) < SMALLEST:
@@ -125,7 +124,7 @@ def _short_names(paths: list[Path]) -> list[str]:
     """The shortest tail of each path that no other path shares."""
 
     def short(path: Path) -> str:
-        least = 2 if path.name in ("rain", "rainy", "clean", "norain") else 1  # alone, these say nothing
+        least = 2 if path.name in RAINY_FOLDERS + CLEAN_FOLDERS else 1  # alone, these say nothing
         tails = (path.parts[-length:] for length in range(least, len(path.parts) + 1))
         unique = (tail for tail in tails if sum(other.parts[-len(tail) :] == tail for other in paths) == 1)
         return Path(*next(unique, path.parts)).as_posix()

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from derain_core.evaluation.sets import Sample
-from derain_core.evaluation.text import printable
+from derain_core.text import printable
 
 CELL = (480, 360)
 CAPTION, GAP = 22, 4

@@ -13,9 +13,9 @@ from derain_core.evaluation.comparison import Comparison
 from derain_core.evaluation.metrics import Judge
 from derain_core.evaluation.quality import restored_frames, score
 from derain_core.evaluation.sets import PictureSet, Sample
-from derain_core.evaluation.text import markdown
 from derain_core.evaluation.variants import VARIANTS, train_variant
 from derain_core.media.faults import FileError
+from derain_core.text import markdown
 from derain_core.training.scenes import Sources
 from derain_core.video.pipeline import VideoDerainer
 

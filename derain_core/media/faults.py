@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from derain_core.errors import DerainError
+from derain_core.text import printable
 
 
 class FileError(DerainError):
@@ -16,8 +17,7 @@ class FileError(DerainError):
         self.cause = cause
 
     def __str__(self) -> str:
-        # A file name may hold line breaks or terminal escapes.
-        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in f"{self.path}: {self.cause}")
+        return printable(f"{self.path}: {self.cause}")
 
 
 @contextmanager

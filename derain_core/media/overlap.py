@@ -20,13 +20,13 @@ def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
 
 
 @contextmanager
-def write_behind(write: Callable[[T], None]) -> Iterator[Callable[[T], None]]:
+def write_behind(write: Callable[[T], None], queue_length: int = QUEUE_LENGTH) -> Iterator[Callable[[T], None]]:
     """Yields a `write` that runs in a thread. Its errors are raised by a later call, or when the block ends."""
     pending: deque[Future[None]] = deque()
 
     def submit(item: T) -> None:
         pending.append(thread.submit(write, item))
-        if len(pending) > QUEUE_LENGTH:
+        if len(pending) > queue_length:
             pending.popleft().result()
 
     with ThreadPoolExecutor(1, "derain-write") as thread:

@@ -9,6 +9,12 @@ from torch import Tensor
 from derain_core.training.chance import Dice
 
 
+def luma(pictures: Tensor) -> Tensor:
+    """…×3×H×W to …×H×W."""
+    red, green, blue = pictures.unbind(-3)
+    return 0.299 * red + 0.587 * green + 0.114 * blue
+
+
 def grade(clips: Tensor) -> Tensor:
     """Varies colour and tone, towards the dull, hazy and dark look of wet days and nights."""
     dice = Dice(len(clips), clips.device)
@@ -36,12 +42,11 @@ def _quantise(planes: Tensor, step: Tensor) -> Tensor:
 
 
 def _compress(clips: Tensor, step: Tensor) -> Tensor:
-    red, green, blue = clips.split(1, 2)
-    luma = 0.299 * red + 0.587 * green + 0.114 * blue
-    chroma = F.avg_pool2d(torch.cat([red - luma, blue - luma], 2).flatten(0, 1), 2).unflatten(0, clips.shape[:2])
+    grey = luma(clips)[:, :, None]
+    chroma = F.avg_pool2d((clips[:, :, ::2] - grey).flatten(0, 1), 2).unflatten(0, clips.shape[:2])
     chroma = F.interpolate(_quantise(chroma, 2.5 * step).flatten(0, 1), scale_factor=2, mode="bilinear")
     red, blue = chroma.unflatten(0, clips.shape[:2]).split(1, 2)
-    return _quantise(luma, step) + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], 2)
+    return _quantise(grey, step) + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], 2)
 
 
 def record(rainy: Tensor, clean: Tensor) -> tuple[Tensor, Tensor]:

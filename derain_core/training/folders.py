@@ -10,10 +10,13 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from derain_core.errors import DerainError
+from derain_core.media.containers import CONTAINERS
 from derain_core.media.folders import list_files
+from derain_core.media.photo import PHOTO_FORMATS
 
-PICTURES = {".avif", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
-VIDEOS = {".avi", ".mkv", ".mov", ".mp4", ".webm"}
+RAINY_FOLDERS = ("rain", "rainy", "input", "blur", "hazy")
+CLEAN_FOLDERS = ("clean", "norain", "target", "gt", "GT", "sharp", "clear")
+ALIKE = 0.3  # `_likeness` is near 0 for the halves of an ordinary photo, and mostly above 0.6 for a pair
 SHOT = 12  # frames kept in a row from a video file
 SHOTS = 3  # such runs per file; the frames between them add little but memory
 
@@ -26,6 +29,10 @@ def tree(folder: Path) -> list[Path]:
 
 def read(path: Path) -> np.ndarray:
     """An upright H×W×3 uint8 picture."""
+    if PHOTO_FORMATS.get(path.suffix.lower()) == "HEIF":
+        import pillow_heif  # only now: a training host may lack it
+
+        pillow_heif.register_heif_opener()
     try:
         with Image.open(path) as opened:
             image = ImageOps.exif_transpose(opened)
@@ -42,7 +49,7 @@ def read_all(paths: list[Path]) -> list[np.ndarray]:
 
 
 def picture_paths(folder: Path) -> list[Path]:
-    paths = [path for part in tree(folder) for path in list_files(part, PICTURES)]
+    paths = [path for part in tree(folder) for path in list_files(part, PHOTO_FORMATS)]
     if not paths:
         raise DerainError(f"{folder}: holds no pictures")
     return paths
@@ -63,22 +70,36 @@ def clips(folder: Path) -> list[list[np.ndarray]]:
     """Every folder of frames and every video file below `folder`."""
     found = []
     for part in tree(folder):
-        found.append(read_all(list_files(part, PICTURES)))
-        found += [shot for path in list_files(part, VIDEOS) for shot in video_shots(path)]
+        found.append(read_all(list_files(part, PHOTO_FORMATS)))
+        found += [shot for path in list_files(part, CONTAINERS) for shot in video_shots(path)]
     if not any(found):
         raise DerainError(f"{folder}: holds no clips")
     return [clip for clip in found if clip]
 
 
 def clean_twin(rainy: Path) -> Path | None:
-    """Where the Rain100L and NTURain layouts keep the clean version of a rainy picture."""
+    """Where the public layouts keep the clean version of a rainy picture."""
     folder = rainy.parent
     names = (rainy.name, f"no{rainy.name}", rainy.name.replace("x2.", "."))
-    homes = [folder.parent / name for name in ("clean", "norain", "")] if folder.name in ("rain", "rainy") else []
+    homes = [folder.parent / name for name in CLEAN_FOLDERS] if folder.name in RAINY_FOLDERS else []
+    homes += [folder.parent] if folder.name in ("rain", "rainy") else []
     homes += [folder, folder.parent / re.sub(r"_Rain(_\d+)?$", "_GT", folder.name)]
     return next(
         (home / name for home in homes for name in names if home / name != rainy and (home / name).is_file()), None
     )
+
+
+def halves(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The clean and the rainy side of a picture in the Rain800 layout."""
+    half = picture.shape[1] // 2
+    return picture[:, :half].copy(), picture[:, half:].copy()
+
+
+def _likeness(first: np.ndarray, second: np.ndarray) -> float:
+    """The correlation of two pictures' coarse edges, which outlast rain, blur and haze."""
+    small = (cv2.resize(each, (32, 32), interpolation=cv2.INTER_AREA).mean(2) for each in (first, second))
+    one, other = (np.diff(each, axis=1).ravel() for each in small)
+    return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-9))
 
 
 def pairs(folder: Path) -> list[list[tuple[np.ndarray, np.ndarray]]]:
@@ -90,9 +111,10 @@ def pairs(folder: Path) -> list[list[tuple[np.ndarray, np.ndarray]]]:
         if twins:
             clean = read(twins[path])
         else:
-            half = rainy.shape[1] // 2
-            clean, rainy = rainy[:, :half], rainy[:, half:]
+            clean, rainy = halves(rainy)
         if rainy.shape != clean.shape:
             raise DerainError(f"{path}: the rainy and the clean picture differ in size")
         groups.setdefault(path.parent, []).append((rainy, clean))
+    if not twins and np.median([_likeness(*pair) for group in groups.values() for pair in group]) < ALIKE:
+        raise DerainError(f"{folder}: holds no pairs: no picture has a clean twin, or two halves that match")
     return list(groups.values())

@@ -56,6 +56,10 @@ def _as_graph(step: Step) -> Step:
     return replay
 
 
+def state_file(folder: Path, part: str) -> Path:
+    return folder / f"{part}.state.safetensors"
+
+
 def train(task: Task, plan: Plan, folder: Path) -> None:
     """Trains `task.network`, and keeps its checkpoint, sample pictures and resumable state in `folder`."""
     network, optimiser = task.network, Optimiser(task.network)
@@ -63,7 +67,7 @@ def train(task: Task, plan: Plan, folder: Path) -> None:
     rank = dist.get_rank() if shared else 0
     clock = torch.zeros(2, dtype=torch.float64)  # steps, seconds
     state = {"clock": clock, **optimiser.state, **{f"network.{k}": v for k, v in network.state_dict().items()}}
-    state_path = folder / f"{network.kind}.state.safetensors"
+    state_path = state_file(folder, network.kind)
     folder.mkdir(parents=True, exist_ok=True)
     if state_path.exists():
         with blame(state_path, "cannot be resumed: it is damaged, or of another network"):

@@ -7,8 +7,9 @@ import torch
 import torch.distributed as dist
 
 from derain_core import checkpoint
+from derain_core.errors import DerainError
 from derain_core.runtime import choose_device, weights_folder
-from derain_core.training.loop import Plan, train
+from derain_core.training.loop import Plan, state_file, train
 from derain_core.training.prompts import PromptTask
 from derain_core.training.scenes import Scenes, Sources
 from derain_core.training.tasks import EstimatorTask, PriorTask, Task, VideoTask
@@ -31,6 +32,11 @@ def train_part(
     config: dict[str, object] | None = None,
 ) -> None:
     """Trains from `start` (a folder, a hub repository or "shipped"), else from scratch with `config`."""
+    task = TASKS[part]
+    result = folder / task.network_type.file_name()
+    in_place = start is not None and Path(start).resolve() == folder.resolve()
+    if result.exists() and not (in_place or state_file(folder, part).exists()):
+        raise DerainError(f"{result}: already exists, with no run to resume; choose another -o, or --start from there")
     target = choose_device(device)
     if "LOCAL_RANK" in os.environ:  # under torchrun or accelerate
         if target.type == "cuda":
@@ -39,7 +45,6 @@ def train_part(
         dist.init_process_group("nccl" if target.type == "cuda" else "gloo")
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(plan.seed)  # every process starts from the same weights
-    task = TASKS[part]
     if start:
         network = checkpoint.load(task.network_type, None if start == "shipped" else weights_folder(start))
     else:

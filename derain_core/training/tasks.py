@@ -7,6 +7,7 @@ from torch import Tensor
 
 from derain_core.checkpoint import N, Network
 from derain_core.photo.networks import EXPECTILES, CleanPrior, RainEstimator
+from derain_core.training.camera import luma
 from derain_core.training.chance import Dice
 from derain_core.training.scenes import Scenes
 from derain_core.video import lie
@@ -44,13 +45,8 @@ def _rmse(error: Tensor, weight: Tensor | float = 1.0) -> Tensor:
 
     Brightness errors weigh more than colour errors, as they do for the eye.
     """
-    squared = 0.5 * error.square().mean(-3) + 0.5 * _luma(error).square()
+    squared = 0.5 * error.square().mean(-3) + 0.5 * luma(error).square()
     return ((weight * squared).mean((-2, -1)) + 2e-6).sqrt().mean()
-
-
-def _luma(pictures: Tensor) -> Tensor:
-    red, green, blue = pictures.unbind(-3)
-    return 0.299 * red + 0.587 * green + 0.114 * blue
 
 
 class EstimatorTask(Task[RainEstimator]):
@@ -65,7 +61,7 @@ class EstimatorTask(Task[RainEstimator]):
         for layer, level in zip(layers.unbind(1), EXPECTILES, strict=True):
             left = rainy - layer - clean
             # Expectile regression: the aggressive layer pays more for rain left behind, the cautious for overshoot.
-            loss = loss + _rmse(left, torch.where(_luma(left) > 0, 2 * level, 2 - 2 * level)) * (
+            loss = loss + _rmse(left, torch.where(luma(left) > 0, 2 * level, 2 - 2 * level)) * (
                 0.7 if level == 0.5 else 0.15
             )
         return loss, [rainy, rainy - layers[:, 1], clean]

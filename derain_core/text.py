@@ -1,4 +1,4 @@
-"""Tables as Markdown and CSV, in which a file's name stays text whatever it holds."""
+"""Lines, Markdown tables and CSV files in which a file's name stays text whatever it holds."""
 
 import csv
 import re
@@ -26,4 +26,5 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | f
         return f"'{printable(cell)}" if cell.lstrip().startswith(("=", "+", "-", "@")) else printable(cell)
 
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([safe(c) if isinstance(c, str) else c for c in row] for row in (header, *rows))
+        table = csv.writer(file, lineterminator="\n")
+        table.writerows([safe(cell) if isinstance(cell, str) else cell for cell in row] for row in (header, *rows))
