@@ -19,9 +19,9 @@ def test_a_guided_step_stays_on_the_device():
     rainy = torch.empty(1, 3, 240, 300, device=META)
     prior = runtime.ready(CleanPrior, None, META)
     layers = rain_layers(runtime.ready(RainEstimator, None, META), rainy, large=True)[0]
-    parts = ImageEncoder(META), runtime.ready(Prompts, None, META), PhotoSettings()
+    parts = ImageEncoder(META), runtime.ready(Prompts, None, META), PhotoSettings(), {}
     guided = Guided(rainy, layers, lambda noisy, sigma: prior(noisy, noisy.new_full((1, 1, 1, 1), sigma)), *parts)
-    assert guided(rainy, 0.3).shape == rainy.shape
+    assert guided(guided(rainy, 0.3), 0.1).shape == rainy.shape
 
 
 @pytest.mark.parametrize("count", [1, 3])

@@ -77,6 +77,14 @@ def test_a_kept_estimate_is_not_used_for_another_photo(derainer):
     np.testing.assert_array_equal(next(derainer.steps(CLEAN, FAST)).picture, derainer.run(CLEAN, FAST))
 
 
+@pytest.mark.parametrize("changes", [{"lambda1": 200, "lambda2": 0.1}, {"ts": 0.02}, {"seed": 5}, {"steps": 1}])
+def test_tuning_gives_what_a_fresh_run_gives(derainer, changes):
+    first = replace(GUIDED, ts=0.03, steps=2)
+    list(derainer.steps(RAINY, first))
+    *_, tuned = derainer.steps(RAINY, replace(first, **changes))
+    np.testing.assert_array_equal(tuned.picture, derainer.run(RAINY, replace(first, **changes)))
+
+
 def test_the_energies_are_eqs_9_and_10_on_open_clips_own_model(derainer):
     original, picture = (
         torch.from_numpy(image[:, :224] / np.float32(255)).permute(2, 0, 1)[None] for image in (RAINY, CLEAN)

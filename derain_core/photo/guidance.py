@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +16,8 @@ from derain_core.photo.mosaic import Mosaic
 from derain_core.photo.settings import PhotoSettings
 
 Prior = Callable[[Tensor, float], Tensor]  # (picture in [0, 1] plus noise, the noise's deviation) to the mean picture
+# One photo's energies and their slopes in the first step, by Ts and seed. The λs have no part in them.
+Openings = dict[tuple[float, int], tuple[Tensor, list[Tensor]]]
 
 # The paper does not give the size of its energies. These factors make its λ1 = 73 and λ2 = 0.72 good defaults.
 GUIDED_SCALES = (1.7 / 73, 0.55 / 0.72)
@@ -63,14 +66,14 @@ class Guided:
         encoder: ImageEncoder,
         prompts: Prompts,
         settings: PhotoSettings,
+        openings: Openings,
         reference_noise: torch.Generator | None = None,
     ) -> None:
         """With `reference_noise`, the content energy compares with a noised original, as Eq. 10 prints it."""
-        self.reference_noise = reference_noise
+        self.encoder, self.prompts, self.openings, self.reference_noise = encoder, prompts, openings, reference_noise
         self.rainy, self.layers, self.prior, self.settings = rainy, layers, prior, settings
         doubt = spread(layers)
         self.uncertainty, self.mosaic = (TIE * doubt) ** 2, Mosaic(doubt)
-        self.measure = Energies(encoder, prompts, self.mosaic(rainy))
         self.mix = rainy.new_zeros(1, 1, 2, 2)
         self.scales: list[Tensor] = []
         self.times = sde.geometric_times(settings.ts, settings.steps, min(LAST_SIGMA, sde.sigma(settings.ts) / 2))
@@ -79,10 +82,14 @@ class Guided:
         self.start = rainy - layers[1]
         self.energies = rainy.new_zeros(2)
 
+    @cached_property
+    def measure(self) -> Energies:
+        return Energies(self.encoder, self.prompts, self.mosaic(self.rainy))
+
     def __call__(self, y: Tensor, t: float) -> Tensor:
         if self.reference_noise:
             noised = sde.perturb(2 * self.mosaic(self.rainy) - 1, t, self.reference_noise) / 2 + 0.5
-            self.measure = Energies(self.measure.encoder, self.measure.prompts, noised)
+            self.measure = Energies(self.encoder, self.prompts, noised)
         opinion = denoise(self.prior, y, t) / 2 + 0.5
         # Two Gaussian beliefs, weighted by precision. Where there is no rain, the prior gets no say at all.
         say = self.uncertainty / (self.uncertainty + (sde.sigma(t) / 2) ** 2)
@@ -93,12 +100,16 @@ class Guided:
 
         with torch.enable_grad():
             mix = self.mix.requires_grad_()
-            energies = self.measure(tied(mix, self.mosaic).clamp(0, 1))
+            seen = tied(mix, self.mosaic).clamp(0, 1)
             if self.scales:
+                energies = self.measure(seen)
                 gradient = _slope(_total(energies, self.settings, self.scales), mix)
             else:  # the first step needs both slopes apart, and their sum then spares a third pass through CLIP
-                slopes = [_slope(energy, mix) for energy in energies]
-                self.scales = _calibrated(slopes, energies[0].detach())
+                if (key := (self.settings.ts, self.settings.seed)) not in self.openings:
+                    energies = self.measure(seen)
+                    self.openings[key] = energies.detach(), [_slope(energy, mix) for energy in energies]
+                energies, slopes = self.openings[key]
+                self.scales = _calibrated(slopes, energies[0])
                 gradient = _total(slopes, self.settings, self.scales)
         self.energies = energies.detach()
         # A later gradient may be far steeper than the first, so it is held to the force that the λs stand for.

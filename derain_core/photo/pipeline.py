@@ -17,7 +17,7 @@ from derain_core.photo import sde
 from derain_core.photo.clip import Prompts
 from derain_core.photo.clip_encoder import ImageEncoder
 from derain_core.photo.estimate import LARGE, rain_layers
-from derain_core.photo.guidance import Guided, Paper, Prior
+from derain_core.photo.guidance import Guided, Openings, Paper, Prior
 from derain_core.photo.hub_prior import HubPrior
 from derain_core.photo.networks import CleanPrior, RainEstimator
 from derain_core.photo.settings import PhotoSettings
@@ -38,6 +38,16 @@ class PhotoStep:
     content_energy: float = math.nan
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """What a batch of tiles gives before the sliders come into it."""
+
+    rainy: Tensor
+    options: tuple[bool, bool]  # of `rain_layers`
+    layers: Tensor
+    openings: list[Openings]  # one a tile
+
+
 class PhotoDerainer:
     """Photos are H×W×3 RGB arrays, uint8 or uint16. Each network is loaded when it is first needed."""
 
@@ -45,7 +55,7 @@ class PhotoDerainer:
         runtime.keep_freed_memory()
         self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
         self._prior_name, self._budget = prior, tiling.Budget(runtime.batch_pixels(self.device), FAST_TILE)
-        self._kept: tuple[Tensor, tuple[bool, bool], Tensor] | None = None
+        self._kept: Estimate | None = None
         self.noised_reference = False  # compare with x_t, not x_0, in `guided`: the paper's Table 7
 
     @cached_property
@@ -105,34 +115,34 @@ class PhotoDerainer:
         for batch in self._budget.batches(tiles):
             areas = [(tile.rows, tile.columns) for tile in batch]
             rainy = runtime.to_tensor(np.stack([pixels[area] for area in areas]), self.device)
-            layers = self._layers(rainy, large, settings.preset != "guided", keep=every_step and len(tiles) == 1)
-            for tile, area, own, own_layers in zip(batch, areas, rainy.split(1), layers, strict=True):
+            estimate = self._estimate(rainy, (large, settings.preset != "guided"), keep=every_step and len(tiles) == 1)
+            for index, (tile, area) in enumerate(zip(batch, areas, strict=True)):
                 earlier = runtime.to_tensor(canvas[area], self.device)
-                for picture, time, energies in self._pictures(own, own_layers, settings, generator):
+                for picture, time, energies in self._pictures(estimate, index, settings, generator):
                     done += 1
                     if every_step or done % stages == 0:  # fetching a picture makes the host wait for the device
                         canvas[area] = runtime.to_levels(tile.fade_in(earlier, picture)[0], pixels.dtype).cpu().numpy()
                         yield PhotoStep(canvas, done, len(tiles) * stages, time, *energies.tolist())
 
-    def _layers(self, rainy: Tensor, large: bool, balanced_only: bool, keep: bool) -> Tensor:
+    def _estimate(self, rainy: Tensor, options: tuple[bool, bool], keep: bool) -> Estimate:
         """Someone who is tuning sends the same photo again and again, so its estimate is worth keeping."""
-        kept, how = self._kept, (large, balanced_only)
-        if keep and kept and kept[1] == how and torch.equal(kept[0], rainy):
-            return kept[2]
-        layers = rain_layers(self.estimator, rainy, *how)
-        self._kept = (rainy, how, layers) if keep else None
-        return layers
+        estimate = self._kept
+        if not (keep and estimate and estimate.options == options and torch.equal(estimate.rainy, rainy)):
+            estimate = Estimate(rainy, options, rain_layers(self.estimator, rainy, *options), [{} for _ in rainy])
+        self._kept = estimate if keep else None
+        return estimate
 
     def _pictures(
-        self, rainy: Tensor, layers: Tensor, settings: PhotoSettings, generator: torch.Generator
+        self, estimate: Estimate, index: int, settings: PhotoSettings, generator: torch.Generator
     ) -> Iterator[tuple[Tensor, float, Tensor]]:
         """One tile's picture, time and energies at each stage."""
+        rainy, layers = estimate.rainy[index : index + 1], estimate.layers[index]
         yield rainy - layers[len(layers) // 2], math.nan, torch.full((2,), math.nan)
         if settings.preset == "fast":
             return
         parts = self.prior, self.encoder, self.prompts, settings
         denoiser = (
-            Guided(rainy, layers, *parts, generator if self.noised_reference else None)
+            Guided(rainy, layers, *parts, estimate.openings[index], generator if self.noised_reference else None)
             if settings.preset == "guided"
             else Paper(rainy, *parts, generator)
         )
