@@ -14,6 +14,8 @@ from derain_core.checkpoint import N
 from derain_core.errors import DerainError
 from derain_core.resources import PARTS
 
+GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
 
 def choose_device(name: str | None = None) -> torch.device:
     """CUDA when there is one, else the CPU."""
@@ -32,11 +34,16 @@ def describe(device: torch.device) -> str:
 
 def keep_freed_memory() -> None:
     """Stops glibc from handing each large tensor back to the kernel: the page faults double the time on a CPU."""
-    if platform.libc_ver()[0] == "glibc":
+    if GLIBC:
         trim_threshold, mmap_max = -1, -4
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(mmap_max, 0)
-        mallopt(trim_threshold, 2**30)
+        GLIBC.mallopt(mmap_max, 0)
+        GLIBC.mallopt(trim_threshold, 2**30)
+
+
+def release_freed_memory() -> None:
+    """Hands back what `keep_freed_memory` has piled up. An encoder's threads could not reuse it."""
+    if GLIBC:
+        GLIBC.malloc_trim(0)
 
 
 def half_precision(device: torch.device) -> torch.autocast:

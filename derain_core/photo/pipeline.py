@@ -23,7 +23,7 @@ from derain_core.photo.networks import CleanPrior, RainEstimator
 from derain_core.photo.settings import PhotoSettings
 
 # Large tiles waste less on their overlap. Sampled ones are smaller, as each gets its own look from CLIP.
-FAST_TILE, SAMPLED_TILE = 2112, 1344
+FAST_TILE, SAMPLED_TILE = 1600, 1344
 
 
 @dataclass(frozen=True)
@@ -101,9 +101,11 @@ class PhotoDerainer:
             tiles = tiling.tiles(pixels.shape[0], pixels.shape[1], side)
             try:
                 yield from self._tiles(pixels, tiles, settings, large, every_step)
-                return
+                break
             except torch.OutOfMemoryError:
                 self._budget.shrink(math.prod(tiles[0].shape), len(tiles))
+        if len(tiles) > 1:
+            runtime.release_freed_memory()
 
     @torch.no_grad()
     def _tiles(
