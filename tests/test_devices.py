@@ -1,15 +1,18 @@
-"""On the meta device, a tensor left on the CPU or a wait for the device is an error. This needs no GPU."""
+"""What can be checked of the CUDA path without a GPU. On the meta device, a stray CPU tensor or a wait is an error."""
 
 import numpy as np
 import pytest
 import torch
+from scenery import psnr, rainy_clip
 
 from derain_core import PhotoSettings, runtime
+from derain_core.photo import estimate
 from derain_core.photo.clip import Prompts
 from derain_core.photo.clip_encoder import ImageEncoder
 from derain_core.photo.estimate import rain_layers
 from derain_core.photo.guidance import Guided
 from derain_core.photo.networks import CleanPrior, RainEstimator
+from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.video.pipeline import VideoDerainer
 
 META = torch.device("meta")
@@ -31,3 +34,15 @@ def test_a_video_step_stays_on_the_device(count):
     pixels, rolls = derainer._restore(range(count), len(frames), frames, {})
     assert (pixels.shape, pixels.dtype, pixels.device) == ((count, 90, 300, 3), torch.uint16, META)
     assert (rolls.shape, rolls.device) == ((count,), META)
+
+
+def test_half_precision_gives_the_same_pictures(monkeypatch):
+    frames, fast = rainy_clip(np.arange(3), height=48, width=64)[0], PhotoSettings(preset="fast")
+
+    def results():
+        return PhotoDerainer("cpu").run(frames[0], fast), next(VideoDerainer("cpu").stream(frames)).pixels
+
+    single = results()
+    for module in (runtime, estimate):
+        monkeypatch.setattr(module, "half_precision", lambda _: torch.autocast("cpu", torch.float16))
+    assert min(map(psnr, results(), single)) > 55
