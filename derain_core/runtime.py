@@ -1,7 +1,5 @@
 """Device, precision, weights and the way pixels get onto the device and back."""
 
-import ctypes
-import platform
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,8 +11,6 @@ from derain_core import checkpoint
 from derain_core.checkpoint import N
 from derain_core.errors import DerainError
 from derain_core.resources import PARTS
-
-GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -30,20 +26,6 @@ def choose_device(name: str | None = None) -> torch.device:
 
 def describe(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU ×{torch.get_num_threads()}"
-
-
-def keep_freed_memory() -> None:
-    """Stops glibc from handing each large tensor back to the kernel: the page faults double the time on a CPU."""
-    if GLIBC:
-        trim_threshold, mmap_max = -1, -4
-        GLIBC.mallopt(mmap_max, 0)
-        GLIBC.mallopt(trim_threshold, 2**30)
-
-
-def release_freed_memory() -> None:
-    """Hands back what `keep_freed_memory` has piled up. An encoder's threads could not reuse it."""
-    if GLIBC:
-        GLIBC.malloc_trim(0)
 
 
 def half_precision(device: torch.device) -> torch.autocast:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from derain_core import runtime, tiling
+from derain_core import heap, runtime, tiling
 from derain_core.errors import DerainError
 from derain_core.photo import sde
 from derain_core.photo.clip import Prompts
@@ -52,7 +52,7 @@ class PhotoDerainer:
     """Photos are H×W×3 RGB arrays, uint8 or uint16. Each network is loaded when it is first needed."""
 
     def __init__(self, device: str | None = None, weights: str | Path | None = None, prior: str | None = None) -> None:
-        runtime.keep_freed_memory()
+        heap.keep_freed_memory()
         self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
         self._prior_name, self._budget = prior, tiling.Budget(runtime.batch_pixels(self.device), FAST_TILE)
         self._kept: Estimate | None = None
@@ -105,7 +105,7 @@ class PhotoDerainer:
             except torch.OutOfMemoryError:
                 self._budget.shrink(math.prod(tiles[0].shape), len(tiles))
         if len(tiles) > 1:
-            runtime.release_freed_memory()
+            heap.release_freed_memory()
 
     @torch.no_grad()
     def _tiles(

@@ -4,6 +4,7 @@ import signal
 
 import gradio as gr
 
+from derain_core import heap
 from derain_core.errors import DerainError
 from derain_core.resources import shipped
 from derain_core.ui.engine import Engine
@@ -18,6 +19,7 @@ def serve(
     engine: Engine, host: str | None = None, port: int | None = None, auth: tuple[str, str] | None = None
 ) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Gradio shuts down in order only on Ctrl-C
+    heap.share_with_threads()  # the networks run in Gradio's workers
     gr.set_static_paths([shipped("assets")])
     with scratch_folder():
         page = build_page(engine).queue(max_size=QUEUE_LENGTH, api_open=False)

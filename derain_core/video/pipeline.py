@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from derain_core import runtime, tiling
+from derain_core import heap, runtime, tiling
 from derain_core.errors import DerainError
 from derain_core.unet import pad_to_multiple
 from derain_core.video.diagnostics import AttentionMaps, attention_maps
@@ -58,7 +58,7 @@ class VideoDerainer:
     """Frames are H×W×3 RGB arrays, uint8 or uint16, all of one size."""
 
     def __init__(self, device: str | None = None, weights: str | Path | None = None) -> None:
-        runtime.keep_freed_memory()
+        heap.keep_freed_memory()
         self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
         self._budget = tiling.Budget(runtime.batch_pixels(self.device), TILE)
         self._ahead = int(self.device.type == "cuda")  # a GPU works on the next batch while this one is fetched
