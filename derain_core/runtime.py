@@ -82,9 +82,8 @@ def download(tensor: Tensor) -> Callable[[], np.ndarray]:
 
 def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:
     """H×W×3 or N×H×W×3, uint8 or uint16, to N×3×H×W in [0, 1]."""
-    return (
-        upload(pixels, device).view(-1, *pixels.shape[-3:]).permute(0, 3, 1, 2).float().div_(np.iinfo(pixels.dtype).max)
-    )
+    pictures = upload(pixels, device).view(-1, *pixels.shape[-3:]).permute(0, 3, 1, 2)
+    return pictures.float().div_(np.iinfo(pixels.dtype).max)
 
 
 def to_levels(pictures: Tensor, dtype: np.dtype) -> Tensor:

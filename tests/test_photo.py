@@ -67,7 +67,7 @@ def test_steps_start_with_the_estimate_and_end_on_the_seeds_result(derainer):
     steps = [replace(step, picture=step.picture.copy()) for step in derainer.steps(RAINY, chosen)]
     assert [(step.done, step.total) for step in steps] == [(1, 3), (2, 3), (3, 3)]
     assert all(0 < step.rain_energy < 1 and step.content_energy > 0 for step in steps[1:])
-    assert psnr(steps[0].picture, derainer.run(RAINY, FAST)) > 59
+    np.testing.assert_array_equal(steps[0].picture, derainer.run(RAINY, FAST))
     np.testing.assert_array_equal(steps[-1].picture, derainer.run(RAINY, chosen))
     assert not np.array_equal(steps[-1].picture, derainer.run(RAINY, replace(chosen, seed=1)))
 

@@ -95,7 +95,9 @@ def test_any_size_and_depth(derainer, height, width, dtype):
         assert psnr(frame.pixels, flat) > 48  # within one 8-bit level
 
 
-def test_an_endless_clip_is_streamed_and_forgotten(derainer):
+@pytest.mark.parametrize("batch", [1, 16])
+def test_an_endless_clip_is_streamed_and_forgotten(derainer, monkeypatch, batch):
+    monkeypatch.setattr(derainer._budget, "batch_pixels", batch * 32 * 32)
     alive = []
 
     def endless():
@@ -105,7 +107,7 @@ def test_an_endless_clip_is_streamed_and_forgotten(derainer):
             yield frame
 
     held = [sum(ref() is not None for ref in alive) for _ in itertools.islice(derainer.stream(endless()), 100)]
-    assert max(held) <= 36  # two batches and their neighbours
+    assert max(held) <= batch + 5
 
 
 def test_running_out_of_memory_gives_smaller_tiles_and_the_same_frames(derainer, monkeypatch):
