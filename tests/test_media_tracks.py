@@ -100,3 +100,9 @@ def test_a_phones_tags_are_kept(tmp_path):
     options = " ".join(f"-metadata {key}={value}" for key, value in tags.items())
     source = make_clip(tmp_path / "in.mov", f"{options} -movflags use_metadata_tags")
     assert tags.items() <= probe(copy_clip(source, ".mov")).tags.items()
+
+
+def test_a_title_that_is_not_utf_8_does_not_stop_a_clip(tmp_path):
+    source = make_clip(tmp_path / "in.mkv", "-metadata title=cafe")
+    source.write_bytes(source.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert "café".encode("latin-1") in copy_clip(source, ".mkv").read_bytes()

@@ -19,7 +19,7 @@ def url(path: Path) -> str:
 
 def open_container(path: Path) -> InputContainer:
     options = INPUT_GUARD | {"fflags": "-genpts"}  # PyAV's guessed timestamps are wrong for H.264 in AVI
-    return av.open(url(path), container_options=options, metadata_errors="replace")
+    return av.open(url(path), container_options=options)
 
 
 def input_arguments(path: Path) -> list[str]:
