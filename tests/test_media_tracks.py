@@ -95,11 +95,15 @@ def test_a_trim_moves_the_subtitles(film, suffix, start, end, expected):
     assert cues.strip() == expected
 
 
-def test_a_phones_tags_are_kept(tmp_path):
+@pytest.mark.parametrize("suffix", [".mov", ".mkv"])
+def test_a_phones_tags_are_kept(tmp_path, suffix):
     tags = {"com.apple.quicktime.model": "iPhone", "creation_time": "2020-01-02T03:04:05.000000Z"}
     options = " ".join(f"-metadata {key}={value}" for key, value in tags.items())
     source = make_clip(tmp_path / "in.mov", f"{options} -movflags use_metadata_tags")
-    assert tags.items() <= probe(copy_clip(source, ".mov")).tags.items()
+    kept = probe(copy_clip(source, suffix)).tags
+    # A MOV has the date in its header and among its keys, and FFmpeg lists both.
+    assert {key: set(kept[key].split(";")) for key in tags} == {key: {value} for key, value in tags.items()}
+    assert kept.get("major_brand") == {".mov": "qt  ", ".mkv": None}[suffix]
 
 
 def test_a_title_that_is_not_utf_8_does_not_stop_a_clip(tmp_path):

@@ -97,7 +97,7 @@ def _picture_stream(path: Path, container: InputContainer) -> av.VideoStream:
         raise FileError(path, "has sound but no picture" if container.streams.audio else "has no picture")
     if stream.codec_context is None:
         raise FileError(path, "uses a video codec that cannot be decoded")
-    check_frame_size(path, stream.width, stream.height)
+    check_frame_size(path, stream.codec_context.width, stream.codec_context.height)
     return stream
 
 

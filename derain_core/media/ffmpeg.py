@@ -29,7 +29,7 @@ def input_arguments(path: Path) -> list[str]:
 def run_ffmpeg(*arguments: str) -> list[str]:
     """Runs the binary to its end and returns the errors that it got past. An interrupt kills it."""
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-loglevel", "error", *arguments]
-    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace")
     errors = [re.sub(r" @ (0x)?[0-9a-f]+", "", line) for line in result.stderr.splitlines()]
     if result.returncode:
         raise RuntimeError(errors[0] if errors else f"ffmpeg ended with status {result.returncode}")

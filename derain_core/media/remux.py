@@ -6,9 +6,10 @@ from derain_core.media.clip import Clip, Track
 from derain_core.media.containers import TEXT_SUBTITLES, Container
 from derain_core.media.ffmpeg import input_arguments, run_ffmpeg, url
 
+BRAND_TAGS = ("major_brand", "minor_version", "compatible_brands")  # of the source's container, not of the clip
 # Tags that MP4 has atoms for. Any other needs QuickTime's keyed form, from which fewer players read a title.
 MP4_TAGS = {
-    *("major_brand", "minor_version", "compatible_brands", "encoder", "creation_time", "location", "location-eng"),
+    *(*BRAND_TAGS, "encoder", "creation_time", "location", "location-eng"),
     *("title", "artist", "album", "comment", "copyright", "date", "description", "genre"),
 }
 # Seeking leaves earlier cues in, at negative times. Drop them, and shorten the one that spans the cut.
@@ -34,8 +35,7 @@ def remux(picture: Path, start_s: float, end_s: float, clip: Clip, container: Co
         arguments += ["-t", f"{end_s - start_s:.6f}"]
     if container.muxer == "matroska" and clip.container == "matroska":
         arguments += ["-map", "1:t?"]  # the subtitles' fonts
-    if container.muxer in ("mp4", "mov"):
-        arguments += _mp4_arguments(clip.tags)
+    arguments += _tag_arguments(clip.tags, container)
     if container.muxer == "webm":  # its codecs do not record the shape of a pixel
         width, height = clip.shown_size
         arguments += ["-aspect", f"{width / height:.9f}"]
@@ -47,12 +47,15 @@ def cut_arguments(start_s: float, end_s: float) -> list[str]:
     return ["-seek_timestamp", "1", "-ss", f"{start_s:.6f}", "-t", f"{end_s - start_s:.6f}"]
 
 
-def _mp4_arguments(tags: dict[str, str]) -> list[str]:
-    if {tag.lower() for tag in tags} <= MP4_TAGS:
-        return ["-movflags", "+faststart"]
+def _tag_arguments(tags: dict[str, str], container: Container) -> list[str]:
     # The keyed form repeats the date, and FFmpeg reads such a pair back as "date;date", which it cannot write again.
     date = tags.get("creation_time", "").partition(";")[0]
-    return ["-movflags", "+faststart+use_metadata_tags", "-metadata", f"creation_time={date}"]
+    changes = [f"creation_time={date}", *(f"{tag}=" for tag in BRAND_TAGS)]
+    arguments = [word for change in changes for word in ("-metadata", change)]
+    if container.muxer in ("mp4", "mov"):
+        keyed = any(tag.lower() not in MP4_TAGS for tag in tags)
+        arguments += ["-movflags", "+faststart+use_metadata_tags" if keyed else "+faststart"]
+    return arguments
 
 
 def _fits(track: Track, container: Container, cut: bool) -> bool:
