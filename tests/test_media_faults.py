@@ -97,6 +97,14 @@ def test_a_failed_write_keeps_the_old_result(tmp_path):
     assert (names(tmp_path), path.read_text()) == (["out.txt"], "old")
 
 
+def test_a_draft_inherits_the_rights_of_an_ordinary_folder(tmp_path):
+    """On Windows, a result keeps the rights of the folder that it was drafted in."""
+    (ordinary := tmp_path / "ordinary").mkdir()
+    with atomic_output(tmp_path / "out.txt") as draft:
+        draft.touch()
+        assert draft.parent.stat().st_mode == ordinary.stat().st_mode
+
+
 def test_a_result_that_appeared_meanwhile_is_not_replaced(tmp_path):
     with pytest.raises(DerainError, match="already exists"), atomic_output(path := tmp_path / "out.txt") as draft:
         draft.write_text("ours")

@@ -1,10 +1,11 @@
 """Outputs that appear whole or not at all, and never in place of an input."""
 
 import os
+import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from derain_core.media.faults import FileError, blame
 
@@ -35,20 +36,23 @@ def atomic_output(
 ) -> Iterator[Path]:
     """Yields a draft (a free file name, or an empty folder) that becomes `path` if the block ends cleanly.
 
-    The draft lies in a private scratch folder, which is deleted either way. A folder is merged into one that exists,
+    The draft lies in a hidden scratch folder, which is deleted either way. A folder is merged into one that exists,
     since that may hold files that are not ours to delete.
     """
     check_output(path, overwrite or folder, source, folder)
     with blame(path, "cannot be written"):
-        _home(path).mkdir(parents=True, exist_ok=True)
-        scratch = TemporaryDirectory(prefix=".derain-", suffix=".partial", dir=_home(path))
-    with scratch as name:
-        draft = Path(name) / f"draft{path.suffix}"
+        # Not `mkdtemp`: on Windows, a file keeps the owner-only rights of such a folder when it is moved out.
+        scratch = _home(path) / f".derain-{secrets.token_hex(8)}.partial"
+        scratch.mkdir(parents=True)
+    try:
+        draft = scratch / f"draft{path.suffix}"
         if folder:
             draft.mkdir()
         yield draft
         with blame(path, "cannot be written"):
             _publish(draft, path, overwrite, source)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _home(path: Path) -> Path:
