@@ -15,7 +15,7 @@ SETTINGS = ("preset", *SETTING_HELP)
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: CUDA if there is one)")
+    parser.add_argument("--device", help="cpu, cuda, cuda:1, ... or mps, which is untested (default: CUDA if usable)")
 
 
 def add_network(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,11 @@
 """Device, precision, weights and the way pixels get onto the device and back."""
 
+import logging
+import os
+import re
+import shutil
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,17 +19,63 @@ from derain_core.resources import PARTS
 
 
 def choose_device(name: str | None = None) -> torch.device:
-    """CUDA when there is one, else the CPU."""
+    """By default the first CUDA GPU that can run, else the CPU. Apple's GPU has to be asked for."""
+    if name == "cpu":  # looking at the GPUs would start CUDA
+        return torch.device(name)
+    gpus = _cuda_names()
     if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    usable = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
-    usable += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        if not gpus and (reason := _why_not_cuda()):
+            _say_once(f"Derain runs on the CPU: {reason}")
+        return torch.device(gpus[0] if gpus else "cpu")
+    usable = ["cpu", *gpus, *(["mps"] if torch.backends.mps.is_available() else [])]
     if name not in usable:
-        raise DerainError(f"device {name!r} is not available; this machine has {', '.join(usable)}")
+        reason = _why_not_cuda() if name.startswith("cuda") else None
+        raise DerainError(f"device {name!r} is not available; {reason or 'this machine has ' + ', '.join(usable)}")
+    if name == "mps":
+        _say_once("Derain is untested on Apple's GPU. If it fails or looks wrong, use --device cpu.")
     return torch.device(name)
 
 
+def _cuda_names() -> list[str]:
+    names = [f"cuda:{index}" for index in _cuda_indices() if _has_kernels(index)]
+    return ["cuda", *names] if "cuda:0" in names else names
+
+
+def _cuda_indices() -> range:
+    return range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+
+
+def _has_kernels(index: int) -> bool:
+    """Machine code (sm_86) runs on later GPUs of its generation, and PTX (compute_86) on all later ones."""
+    major, minor = torch.cuda.get_device_capability(index)
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    return not builds or any(  # ROCm lists neither
+        (int(first), int(second)) <= (major, minor) and (kind == "compute" or int(first) == major)
+        for kind, first, second in builds
+    )
+
+
+def _why_not_cuda() -> str | None:
+    """What keeps an NVIDIA GPU idle, if the machine has one."""
+    build, advice = f"PyTorch {torch.__version__}", "docs/install.md says how to get one that fits"
+    for index in _cuda_indices():
+        if not _has_kernels(index):
+            return f"{build} has no kernels for the {torch.cuda.get_device_name(index)}; {advice}"
+    if torch.cuda.is_available() or "CUDA_VISIBLE_DEVICES" in os.environ or not shutil.which("nvidia-smi"):
+        return None
+    if torch.version.cuda is None:
+        return f"there is an NVIDIA driver, but {build} was built without CUDA; {advice}"
+    return f"the NVIDIA driver shows no GPU, or is too old for {build} and its CUDA {torch.version.cuda}; {advice}"
+
+
+@cache
+def _say_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
+
+
 def describe(device: torch.device) -> str:
+    if device.type == "mps":
+        return "Apple GPU (untested)"
     return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU ×{torch.get_num_threads()}"
 
 
@@ -64,12 +115,12 @@ def batch_pixels(device: torch.device) -> int:
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """Does not wait for the work that is queued on a GPU, which a copy from unpinned memory would."""
     tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def download(tensor: Tensor) -> Callable[[], np.ndarray]:
     """Queues the copy to the host. Only the returned function waits for it, so more work can be queued meanwhile."""
-    copy = tensor.to("cpu", non_blocking=True)
+    copy = tensor.to("cpu", non_blocking=tensor.is_cuda)  # only CUDA has the event to wait for
     arrival = torch.cuda.current_stream(tensor.device).record_event() if tensor.is_cuda else None
 
     def wait() -> np.ndarray:
