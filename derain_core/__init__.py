@@ -1,6 +1,5 @@
 """Takes the rain out of photos and clips."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +8,6 @@ from derain_core.photo.settings import PhotoSettings
 
 if TYPE_CHECKING:
     from derain_core.api import derain_photo, derain_video
-
-# torch's threads spin between operations. Their default wait is ten times this, which on a busy machine starves the
-# very thread that they wait for. It is read once, when torch is imported.
-os.environ.setdefault("GOMP_SPINCOUNT", "30000")
 
 __all__ = ["DerainError", "PhotoSettings", "derain_photo", "derain_video"]
 

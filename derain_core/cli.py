@@ -1,6 +1,7 @@
 """The `derain` command. It imports nothing heavy until a subcommand runs."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import derain_core
-from derain_core import options, space
+from derain_core import options, process, space
 from derain_core.batch import BatchError
 from derain_core.errors import DerainError
 from derain_core.evaluation import command as evaluation
@@ -16,7 +17,10 @@ from derain_core.training import command as training
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a code page without the tables' λ
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     args = build_parser().parse_args(argv)
+    process.tune()
     # Ending by an exception, as on Ctrl-C, lets drafts be deleted and ffmpeg be stopped.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

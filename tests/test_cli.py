@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from media_files import make_clip, names, picture, probe
+from media_files import cut_short, make_clip, names, picture, probe
 from PIL import Image
 
 from derain_core import PhotoSettings
@@ -41,6 +41,22 @@ def test_bad_input_gets_one_line_before_torch_is_imported(tmp_path, command, out
     (line,) = process.communicate()[1].splitlines()
     assert line.startswith(f"derain: {tmp_path}/two\\nlines.dat: is not a")
     assert (process.returncode, names(tmp_path)) == (1, [source.name])
+
+
+def test_redirected_tables_are_utf_8_whatever_the_code_page():
+    table = "from derain_core import cli; cli._run_ui = lambda _: print('λ1')"
+    process = start(f"sys.stdout.reconfigure(encoding='cp1252'); {table}", "ui")
+    assert process.stdout.buffer.read().strip() == "λ1".encode()
+    assert process.wait() == 0
+
+
+def test_the_command_is_quiet_about_a_cut_tiff_and_av1(tmp_path):
+    Image.fromarray(picture()).save(photo := tmp_path / "in.tif", compression="tiff_lzw")
+    assert start("", "photo", cut_short(photo), "-o", tmp_path / "out.png").communicate()[1].count("\n") == 1
+    clip = make_clip(tmp_path / "in.mkv", "-pix_fmt yuv420p10le")
+    prelude = f"{STAND_IN}; net = conftest.Inverter(); import os; os.environ.pop('SVT_LOG', None)"
+    assert start(prelude, "video", clip, "-o", tmp_path / "out.webm").communicate() == ("", "")
+    assert probe(tmp_path / "out.webm").format == "yuv420p10le"
 
 
 def test_options_become_settings(tmp_path, monkeypatch, inverter):

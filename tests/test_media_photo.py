@@ -9,14 +9,16 @@ from media_files import cut_short, difference, make_clip, names, picture
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from derain_core import DerainError
+from derain_core.media.deep_formats import has_deep_avif
 from derain_core.media.photo import Photo
 from derain_core.media.photo_reader import read_photo
 from derain_core.media.photo_writer import write_photo
 
+pillow_heif.register_heif_opener()  # to make and check files; test_guest.py does without
 Tag = ExifTags.Base
 LOSSLESS = [".png", ".webp", ".tif", ".bmp"]
 SUFFIXES = [*LOSSLESS, ".jpg", ".heic", ".avif"]
-DEEP = [".png", ".tif", ".heic", ".avif"]
+DEEP = [".png", ".tif", ".heic", *([".avif"] if has_deep_avif() else [])]
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
 
@@ -130,10 +132,28 @@ def test_depth_is_kept(tmp_path, suffix, channels):
     assert difference(result, deep) <= tolerance(suffix)
 
 
+needs_deep_avif = pytest.mark.skipif(not has_deep_avif(), reason="needs an OpenCV with AVIF")
+
+
+@needs_deep_avif
 def test_deep_files_are_read_at_full_scale(tmp_path):
     pillow_heif.encode("RGB;16", (16, 16), b"\xff" * 16 * 16 * 6, tmp_path / "white.heic", quality=-1)
     cv2.imwrite(tmp_path / "white.avif", np.full((16, 16, 3), 4095, np.uint16), [cv2.IMWRITE_AVIF_DEPTH, 12])
     assert [read_photo(file).pixels.min() for file in tmp_path.iterdir()] == pytest.approx([65535] * 2, abs=100)
+
+
+@needs_deep_avif
+def test_deep_avif_passes_at_8_bits_where_opencv_has_none(tmp_path, monkeypatch, caplog):
+    deep = Photo(picture(dtype=np.uint16), metadata={"exif": camera_exif()})
+    write_photo(deep, source := tmp_path / "in.avif")
+    monkeypatch.setattr(cv2, "haveImageWriter", lambda _: False)
+    monkeypatch.delattr(cv2, "imdecode")
+    monkeypatch.delattr(cv2, "imencodeWithMetadata")
+    write_photo(deep, output := tmp_path / "out.avif")
+    for file in (source, output):
+        assert difference(read_photo(file).pixels, deep.pixels) <= tolerance(".avif")
+        assert b"Acme" in read_photo(file).metadata["exif"]
+    assert set(caplog.messages) == {f"{source}: is read at 8 of its 10 bits, as this system's OpenCV has no AVIF"}
 
 
 def test_deep_rotated_tiff_is_turned_once(tmp_path):
@@ -198,13 +218,28 @@ def two_pages(path):
         (lambda path: path.write_text("%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9"), "is not a readable JPEG"),
         (lambda path: make_clip(path, "-f mp4"), "is not a readable JPEG"),
         (lambda path: Image.new("F", (8, 8)).save(path, "TIFF"), "32-bit"),
-        (huge_png, "over the limit of 250 megapixels"),
         (two_pages, "several pictures"),
     ],
 )
 def test_what_is_no_photo_is_refused_by_name(tmp_path, make, cause):
     make(tmp_path / "bad.jpg")
     with pytest.raises(DerainError, match=f"bad.jpg: .*{cause}"):
+        read_photo(tmp_path / "bad.jpg")
+
+
+@pytest.mark.parametrize(
+    ("pillows", "limit"),
+    [
+        (None, "250 megapixels"),
+        (125_000_000, "250 megapixels"),
+        (10**9, "250 megapixels"),
+        (89_478_485, "179 megapixels that PIL.Image.MAX_IMAGE_PIXELS sets"),
+    ],
+)
+def test_a_huge_photo_is_refused_by_the_lower_of_our_limit_and_pillows(tmp_path, monkeypatch, pillows, limit):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", pillows)
+    huge_png(tmp_path / "bad.jpg")
+    with pytest.raises(DerainError, match=f"bad.jpg: is over the limit of {limit}$"):
         read_photo(tmp_path / "bad.jpg")
 
 

@@ -33,6 +33,11 @@ def write_png(channels: np.ndarray, metadata: dict[str, Any], path: Path) -> Non
         file.writelines([data[:PNG_HEADER_BYTES], chunks, data[PNG_HEADER_BYTES:]])
 
 
+def has_deep_avif() -> bool:
+    """OpenCV is built without AVIF for Windows. There it goes through Pillow, at 8 bits."""
+    return cv2.haveImageWriter(".avif")
+
+
 def write_deep_avif(channels: np.ndarray, options: dict[str, Any], path: Path) -> None:
     blocks = {
         kind: np.frombuffer(options[key].removeprefix(b"Exif\0\0"), np.uint8)

@@ -1,7 +1,6 @@
 """Encodes frames into a file that holds only the picture, starting at time zero."""
 
 import math
-import os
 from fractions import Fraction
 from pathlib import Path
 
@@ -25,7 +24,6 @@ CODEC_OPTIONS = {
 }
 DEEP_CODEC_MIN_SIDE = 64  # x265 refuses tiny frames, and SVT-AV1 crashes on them
 GIF_CLEAR = 255  # the palette entry of transparent pixels
-os.environ.setdefault("SVT_LOG", "1")  # the AV1 encoder has no other switch for its banner
 
 
 class Encoder:

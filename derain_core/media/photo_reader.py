@@ -1,7 +1,7 @@
 """Reads a photo. Pillow identifies and checks every file; samples deeper than it can hold are decoded again."""
 
 import io
-import warnings
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,15 +12,13 @@ import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageSequence, UnidentifiedImageError
 
 from derain_core.errors import DerainError
+from derain_core.media.deep_formats import has_deep_avif
 from derain_core.media.faults import FileError, blame, check_input
 from derain_core.media.photo import MAX_PHOTO_PIXELS, PHOTO_FORMATS, Photo
 from derain_core.media.photo_metadata import read_metadata
 from derain_core.media.pixels import swap_red_blue
 
-pillow_heif.register_heif_opener()
-Image.MAX_IMAGE_PIXELS = MAX_PHOTO_PIXELS // 2  # Pillow warns above this number, and refuses above twice it
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # it warns of the damage that it then raises
+PILLOW_FORMATS = [name for name in dict.fromkeys(PHOTO_FORMATS.values()) if name != "HEIF"]
 
 
 def read_photo(path: str | Path) -> Photo:
@@ -40,13 +38,29 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     check_input(path)
     with blame(path, "is damaged or cut short"):
         try:
-            image = Image.open(path, formats=list(dict.fromkeys(PHOTO_FORMATS.values())))
-        except UnidentifiedImageError:
+            image = _open(path)
+        except (UnidentifiedImageError, SyntaxError):
             raise FileError(path, "is not a readable JPEG, PNG, WebP, TIFF, BMP, HEIC or AVIF photo") from None
         except Image.DecompressionBombError:
-            raise FileError(path, f"is over the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels") from None
+            raise _too_large(path, 2 * (Image.MAX_IMAGE_PIXELS or 0)) from None
         with image:
+            if image.width * image.height > MAX_PHOTO_PIXELS:
+                raise _too_large(path, MAX_PHOTO_PIXELS)
             yield image
+
+
+def _open(path: Path) -> Image.Image:
+    try:
+        return Image.open(path, formats=PILLOW_FORMATS)
+    except UnidentifiedImageError:
+        if not pillow_heif.is_supported(path):
+            raise
+        return pillow_heif.HeifImageFile(path)  # registering it would change `Image.open` for the whole process
+
+
+def _too_large(path: Path, limit: int) -> FileError:
+    whose = " that PIL.Image.MAX_IMAGE_PIXELS sets" if limit < MAX_PHOTO_PIXELS else ""
+    return FileError(path, f"is over the limit of {min(limit, MAX_PHOTO_PIXELS) / 10**6:.3g} megapixels{whose}")
 
 
 def from_image(image: Image.Image, channels: np.ndarray | None = None) -> Photo:
@@ -88,6 +102,10 @@ def _deep_channels(image: Image.Image, path: Path) -> np.ndarray | None:
     """The file's samples at 16 bits, where Pillow has cut them to 8."""
     bits = _bit_depth(image, path)
     if bits <= 8 or image.mode == "CMYK" or image.mode.startswith("I;16"):
+        return None
+    if image.format == "AVIF" and not has_deep_avif():
+        loss = FileError(path, f"is read at 8 of its {bits} bits, as this system's OpenCV has no AVIF")
+        logging.getLogger(__name__).warning("%s", loss)
         return None
     if image.format == "HEIF":
         channels = np.array(pillow_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False))

@@ -10,7 +10,7 @@ import pillow_heif
 from PIL import Image
 
 from derain_core.media.atomic import atomic_output, check_output
-from derain_core.media.deep_formats import write_deep_avif, write_png, write_tiff
+from derain_core.media.deep_formats import has_deep_avif, write_deep_avif, write_png, write_tiff
 from derain_core.media.faults import FileError, blame
 from derain_core.media.photo import PHOTO_FORMATS, Photo
 from derain_core.media.pixels import to_depth
@@ -84,7 +84,7 @@ def to_image(photo: Photo) -> Image.Image:
 def _fit(photo: Photo, name: str) -> Photo:
     """Gives up what the format cannot hold."""
     pixels, alpha, grey, metadata = photo.pixels, photo.alpha, photo.grey, dict(photo.metadata)
-    deep = FORMATS[name].deep and pixels.dtype == np.uint16
+    deep = pixels.dtype == np.uint16 and (has_deep_avif() if name == "AVIF" else FORMATS[name].deep)
     pixels, alpha = to_depth(pixels, deep), None if alpha is None else to_depth(alpha, deep)
     if alpha is not None and not FORMATS[name].alpha:  # over white, or the colours under clear pixels would show
         pixels, alpha = 255 - cv2.multiply(255 - pixels, cv2.merge([alpha] * 3), scale=1 / 255), None

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from derain_core import process
 from derain_core.ui.engine import Engine
 from derain_core.ui.server import serve
 
@@ -14,6 +15,7 @@ def launch(
     weights: str | Path | None = None,
 ) -> None:
     """Serves the app until it is interrupted. With no `host`, only this machine can reach it."""
+    process.tune()
     engine = Engine(device, weights)
     if device or weights:  # a mistyped option is worth the wait for torch: it fails here, not in a visitor's page
         engine.describe()
