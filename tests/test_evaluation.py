@@ -1,15 +1,20 @@
 import csv
+import sys
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from scenery import rainy_clip, rainy_photo, scene, with_rain
 
 from derain_core import DerainError
 from derain_core.cli import main
+from derain_core.evaluation.detections import share_kept
 from derain_core.evaluation.flicker import Flicker
 from derain_core.evaluation.metrics import Judge
+from derain_core.evaluation.quality import score
+from derain_core.evaluation.scores import mean
 from derain_core.evaluation.sets import Sample, find_sets
 from derain_core.text import markdown
 
@@ -140,6 +145,7 @@ def test_names_stay_text(tmp_path, inverter):
     [
         ({}, [], "holds no photos"),
         ({"rain/1.png": 0, "clean/1.png": flat(0, 40)}, [], "differs in size"),
+        ({"rain/1.png": 0, "mask/1.png": flat(0, 40)}, [], "differs in size from its mask"),
         ({"1.png": flat(0, 8)}, [], "too small"),
         ({"1.png": 0, "2.png": flat(0, 40)}, ["--video"], "is not one clip"),
         ({"1.png": 0}, ["--metrics", "psnr"], "need references"),
@@ -152,3 +158,42 @@ def test_bad_input_gets_one_line_and_no_output(tmp_path, inverter, capsys, pictu
     (line,) = capsys.readouterr().err.splitlines()
     assert fault in line
     assert not (tmp_path / "o").exists()
+
+
+def test_found_and_harm_come_from_the_masks_and_the_worst_picture_is_named(tmp_path, inverter, capsys):
+    """Inverted, 128 darkens by 1, 129 by 3 and 131 by 7."""
+    mask, half_found = flat(0), flat(128)
+    mask[10:20, 10:12], half_found[8:22, 8:14], half_found[10:15, 10:12] = 255, 129, 131
+    save(tmp_path, {"m/rain/1.png": half_found, "m/mask/1.png": mask, "m/rain/2.png": 131, "m/mask/2.png": mask})
+    assert main(["eval", str(tmp_path), "--metrics", "found", "harm", "flashes"]) == 0
+    (row,) = capsys.readouterr().out.splitlines()[2:]
+    assert " ".join(row.split()) == "| m | 2 | 75.0 (worst 50.0) | 4.00 (worst 7.00) |"
+
+
+def test_flashes_removed_is_the_share_of_the_whole_clips_excess():
+    rainy = [flat(50) for _ in range(6)]
+    rainy[2][4:8, 3], rainy[3][4:16, 9] = 150, 150  # the flashes
+    rainy[2][20:23, 3] = rainy[0][20:30, 9] = rainy[2][20:30, 20] = rainy[4][20:30, 20] = 150  # short, first, lasting
+    results = [frame.copy() for frame in rainy]
+    results[2][4:8, 3], results[3][4:16, 9] = 0, 100
+    restored = zip((Sample("", frame, None) for frame in rainy), results, strict=True)
+    scores = [scored.result for scored, _ in score(restored, Judge(["flashes"]), clip=True)]
+    assert scores == [{}, {}, {"flashes": 100}, {"flashes": 50}, {}, {}]
+    assert mean(scores) == {"flashes": 62.5}
+
+
+def test_a_detection_is_kept_once_and_only_in_its_class_and_place():
+    def findings(*things):
+        boxes = torch.tensor([[x, 0.0, x + 10, 10] for _, x in things]).view(-1, 4)
+        return {"boxes": boxes, "labels": torch.tensor([label for label, _ in things])}
+
+    wanted = findings((1, 0), (1, 1), (2, 30), (3, 60))
+    assert share_kept(findings((1, 0), (9, 30), (3, 65)), wanted) == {"detections": 25}
+    assert [share_kept(each, wanted) for each in (wanted, findings())] == [{"detections": 100}, {"detections": 0}]
+    assert share_kept(wanted, findings()) == {}
+
+
+def test_detections_name_the_package_that_they_need(monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(DerainError, match="pip install transformers"):
+        Judge(["detections"])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from derain_core import options
 from derain_core.evaluation.fronts import FRONTS, JOBS
-from derain_core.evaluation.scores import METRICS
+from derain_core.evaluation.scores import METRICS, USUAL
 from derain_core.training.command import FOLDERS
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 def _register_eval(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("eval", help="score the results on sets of photos or on clips")
-    _add_set_options(parser)
+    _add_set_options(parser, USUAL)
     parser.add_argument("--video", action="store_true", help="each folder of pictures and each video file is a clip")
     parser.add_argument("-o", "--output", type=Path, metavar="OUT", help="folder for the table, CSV and contact sheet")
     parser.add_argument("--overwrite", action="store_true", help="replace those files if they exist")
@@ -76,7 +76,7 @@ def _add_choice(
     parser.add_argument(f"--{name}", nargs="+", choices=choices, default=default or choices, help=f"default: {shown}")
 
 
-def _add_set_options(parser: argparse.ArgumentParser, metrics: list[str] | None = None) -> None:
+def _add_set_options(parser: argparse.ArgumentParser, metrics: list[str]) -> None:
     parser.add_argument("folders", type=Path, nargs="*", metavar="DIR", help="rainy pictures, with clean twins or not")
     for name, content in (("dry", "pictures that should not change"), ("side-by-side", "clean | rainy, as in Rain800")):
         parser.add_argument(f"--{name}", type=Path, nargs="+", action="extend", default=[], metavar="DIR", help=content)

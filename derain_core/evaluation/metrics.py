@@ -8,7 +8,9 @@ from torch import Tensor
 from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
 
 from derain_core import runtime
+from derain_core.evaluation.detections import Detector
 from derain_core.evaluation.perceptual import ClipIqa, Lpips
+from derain_core.evaluation.real_rain import found_and_harm
 from derain_core.evaluation.scores import Scores
 from derain_core.evaluation.sets import Sample
 
@@ -28,6 +30,7 @@ class Judge:
         self.metrics, self.device = metrics, runtime.choose_device(device)
         self._lpips = Lpips(self.device) if "lpips" in metrics else None
         self._clip_iqa = ClipIqa(self.device) if "clipiqa" in metrics else None
+        self._detector = Detector(self.device) if "detections" in metrics else None
 
     @torch.no_grad()
     def __call__(self, pixels: np.ndarray, sample: Sample) -> Scores:
@@ -42,6 +45,11 @@ class Judge:
                 scores["ssim"] = float(structural_similarity_index_measure(*lumas, data_range=255.0))  # type: ignore[arg-type]
             if self._lpips:
                 scores["lpips"] = float(self._lpips(picture, clean))
+            if self._detector:
+                scores |= self._detector.kept(pixels, sample.clean)
+        if sample.mask is not None:
+            marked = found_and_harm(sample.rainy, pixels, sample.mask)
+            scores |= {name: value for name, value in marked.items() if name in self.metrics}
         if self._clip_iqa:
             scores["clipiqa"] = float(self._clip_iqa(picture))
         if "change" in self.metrics:

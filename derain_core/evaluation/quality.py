@@ -1,5 +1,6 @@
 """`derain eval`: derains each set, and scores the input and the result side by side."""
 
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import tee
@@ -12,7 +13,8 @@ from derain_core.batch import progress_bar
 from derain_core.errors import DerainError
 from derain_core.evaluation.flicker import Flicker
 from derain_core.evaluation.metrics import Judge
-from derain_core.evaluation.scores import METRICS, Scores, mean, shown
+from derain_core.evaluation.real_rain import FLASH_GAP, flashes_removed
+from derain_core.evaluation.scores import METRICS, USUAL, Scores, mean, shown
 from derain_core.evaluation.sets import PictureSet, Sample, spread
 from derain_core.evaluation.sheet import ContactSheet
 from derain_core.media.atomic import atomic_output, check_output
@@ -21,6 +23,7 @@ from derain_core.video.pipeline import VideoDerainer
 
 SHEET_ROWS = 4  # for each set
 SUMMARY, SCORES, SHEET = "summary.md", "scores.csv", "sheet.png"
+CHANGES = ("flashes", "found", "harm", "change")  # zero for the input, by definition
 
 Restored = tuple[Sample, np.ndarray]
 
@@ -38,7 +41,28 @@ def restored_frames(samples: Iterable[Sample], derainer: VideoDerainer) -> Itera
 
 
 def score(restored: Iterable[Restored], judge: Judge, clip: bool) -> Iterator[tuple[Scored, Restored]]:
-    """Passes the pictures on with their scores. A clip's first frame has no flicker."""
+    """Passes the pictures on with their scores."""
+    scored = _score_each(restored, judge, clip)
+    return _with_flashes(scored) if clip and "flashes" in judge.metrics else scored
+
+
+def _with_flashes(frames: Iterator[tuple[Scored, Restored]]) -> Iterator[tuple[Scored, Restored]]:
+    """A frame waits for the later one that it is compared with. Those at a clip's ends get no score."""
+    waiting: deque[tuple[Scored, Restored]] = deque()
+    earlier: deque[np.ndarray] = deque(maxlen=FLASH_GAP)
+    for frame in frames:
+        waiting.append(frame)
+        if len(waiting) > FLASH_GAP:
+            (scored, (sample, result)), (_, (later, _)) = waiting[0], frame
+            if len(earlier) == FLASH_GAP:
+                scored.result.update(flashes_removed(earlier[0], sample.rainy, later.rainy, result))
+            earlier.append(sample.rainy)
+            yield waiting.popleft()
+    yield from waiting
+
+
+def _score_each(restored: Iterable[Restored], judge: Judge, clip: bool) -> Iterator[tuple[Scored, Restored]]:
+    """A clip's first frame has no flicker."""
     previous: Restored | None = None
     for sample, result in restored:
         scored = Scored(sample.name, judge(sample.rainy, sample), judge(result, sample))
@@ -56,7 +80,7 @@ def evaluate(
     output: Path | None = None,
     settings: PhotoSettings | None = None,
     *,
-    metrics: Collection[str] = METRICS,
+    metrics: Collection[str] = USUAL,
     device: str | None = None,
     weights: str | Path | None = None,
     overwrite: bool = False,
@@ -67,7 +91,10 @@ def evaluate(
             check_output(output / name, overwrite)
     names = [name for name in METRICS if name in metrics and any(_applies(name, each) for each in sets)]
     if not names:
-        raise DerainError("none of these metrics applies: psnr, ssim and lpips need references, and flicker clips")
+        raise DerainError(
+            "none of these metrics applies: psnr, ssim, lpips and detections need references, "
+            "found and harm masks, and flicker and flashes clips"
+        )
     judge, sheet = Judge(names, device), ContactSheet()
     results: dict[str, list[Scored]] = {each.name: [] for each in sets}
     with progress_bar(True, sum(map(len, sets)), "picture") as bar:
@@ -93,15 +120,24 @@ def evaluate(
 
 
 def _applies(metric: str, pictures: PictureSet) -> bool:
-    return pictures.clip if metric == "flicker" else metric in ("clipiqa", "change") or pictures.reference != "none"
+    if metric in ("flicker", "flashes"):
+        return pictures.clip
+    if metric in ("found", "harm"):
+        return pictures.masked
+    return metric in ("clipiqa", "change") or pictures.reference != "none"
 
 
 def _summary(results: dict[str, list[Scored]], names: list[str]) -> str:
     def row(title: str, pictures: list[Scored]) -> list[str]:
         before, after = mean(each.input for each in pictures), mean(each.result for each in pictures)
-        before.pop("change", None)  # zero by definition
-        cells = (" → ".join(shown(side, name) for side in (before, after) if name in side) for name in names)
-        return [title, str(len(pictures)), *cells]
+
+        def cell(name: str) -> str:
+            sides = (after,) if name in CHANGES else (before, after)
+            means = " → ".join(shown(side, name) for side in sides if name in side)
+            values, worst = [each.result[name] for each in pictures if name in each.result], METRICS[name].worst
+            return f"{means} (worst {shown({name: worst(values)}, name)})" if worst and len(values) > 1 else means
+
+        return [title, str(len(pictures)), *map(cell, names)]
 
     header = ["Set (input → result)", "Pictures", *(METRICS[name].title for name in names)]
     return text.markdown(header, (row(*each) for each in results.items()))

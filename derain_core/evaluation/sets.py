@@ -31,6 +31,7 @@ class Sample:
     name: str
     rainy: np.ndarray
     clean: np.ndarray | None
+    mask: np.ndarray | None = None  # H×W bool: where the rain is known to be
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class PictureSet:
     clip: bool
     limit: int | None = None
     name: str = ""
+
+    @property
+    def masked(self) -> bool:
+        return any(map(_mask_file, self.files))
 
     def __len__(self) -> int:
         count = len(self.files) if self.path.is_dir() else read_clip(self.path).frame_count
@@ -69,7 +74,7 @@ class PictureSet:
                 raise FileError(file, "differs in size or length from its clean version")
             if min(rainy.shape[:2]) < SMALLEST:
                 raise FileError(file, f"is too small to be scored; it needs {SMALLEST} pixels a side")
-            yield Sample(file.name if self.path.is_dir() else f"frame {index}", rainy, clean)
+            yield Sample(file.name if self.path.is_dir() else f"frame {index}", rainy, clean, _mask(file, rainy))
 
 
 def spread(count: int, wanted: int) -> list[int]:
@@ -109,7 +114,7 @@ def _sets_below(root: Path, reference: Reference, video: bool) -> list[PictureSe
         return [PictureSet(path, files, reference, video) for path, files in groups.items()]
 
     twins = {file: twin for files in groups.values() for file in files if (twin := clean_twin(file))}
-    references, sets = set(twins.values()), []
+    references, sets = {*twins.values(), *(_mask_file(file) for files in groups.values() for file in files)}, []
     for path, files in groups.items():
         if paired := [file for file in files if file in twins]:
             sets.append(PictureSet(path, paired, "twin", video))
@@ -131,6 +136,23 @@ def _short_names(paths: list[Path]) -> list[str]:
 
     names = [short(path) for path in paths]
     return [name if name.removesuffix("/rain") in names else name.removesuffix("/rain") for name in names]
+
+
+def _mask_file(rainy: Path) -> Path | None:
+    """`mask/1.png` marks the rain of `rain/1.png` or `rain/1.jpg`."""
+    if rainy.parent.name not in RAINY_FOLDERS or rainy.suffix.lower() not in PHOTO_FORMATS:
+        return None
+    names = rainy.name, f"{rainy.stem}.png"
+    return next((path for name in names if (path := rainy.parent.parent / "mask" / name).is_file()), None)
+
+
+def _mask(file: Path, rainy: np.ndarray) -> np.ndarray | None:
+    if (path := _mask_file(file)) is None:
+        return None
+    (pixels,) = _pictures(path)
+    if pixels.shape != rainy.shape:
+        raise FileError(file, "differs in size from its mask")
+    return pixels.mean(2) > 127
 
 
 def _pictures(file: Path) -> Iterator[np.ndarray]:
