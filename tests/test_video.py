@@ -122,6 +122,8 @@ def test_running_out_of_memory_gives_smaller_tiles_and_the_same_frames(derainer,
     monkeypatch.setattr(cramped.network, "restore", limited)
     for tiled, whole in zip(restored(cramped, frames), restored(derainer, frames), strict=True):
         assert psnr(tiled, whole) > 50
+    monkeypatch.undo()  # the shortage is over, and the next clip is whole again
+    np.testing.assert_array_equal(restored(cramped, frames), restored(derainer, frames))
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 7])

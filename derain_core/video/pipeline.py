@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from derain_core import heap, runtime, tiling
+from derain_core import runtime, tiling
 from derain_core.errors import DerainError
 from derain_core.unet import pad_to_multiple
 from derain_core.video.diagnostics import AttentionMaps, attention_maps
@@ -58,7 +58,6 @@ class VideoDerainer:
     """Frames are H×W×3 RGB arrays, uint8 or uint16, all of one size."""
 
     def __init__(self, device: str | None = None, weights: str | Path | None = None) -> None:
-        heap.keep_freed_memory()
         self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
         self._budget = tiling.Budget(runtime.batch_pixels(self.device), TILE)
         self._ahead = int(self.device.type == "cuda")  # a GPU works on the next batch while this one is fetched
@@ -88,17 +87,17 @@ class VideoDerainer:
     def _queue(self, frames: Iterator[np.ndarray]) -> Iterator[Queued]:
         sources: Sources = dict(enumerate(islice(frames, 1)))
         embedded: dict[int, Embedded] = {}
-        done = 0
+        budget, done = replace(self._budget), 0  # a copy, so that one shortage of memory does not last
         while done in sources:
             area, read = sources[done][..., 0].size, max(sources) + 1
-            stop = done + self._budget.batch(area)
+            stop = done + budget.batch(area)
             sources |= enumerate(islice(frames, max(stop + CENTRE - read, 0)), read)
             count = max(sources) + 1
             batch = range(done, min(stop, count))
             try:
-                pixels, rolls = self._restore(batch, count, sources, embedded)
+                pixels, rolls = self._restore(batch, count, sources, embedded, budget.side)
             except torch.OutOfMemoryError:
-                self._budget.shrink(area, len(batch))
+                budget.shrink(area, len(batch))
                 continue
             yield Queued([sources[index] for index in batch], runtime.download(pixels), runtime.download(rolls))
             for index in batch:
@@ -121,12 +120,12 @@ class VideoDerainer:
 
     @torch.no_grad()
     def _restore(
-        self, batch: range, count: int, sources: Sources, embedded: dict[int, Embedded]
+        self, batch: range, count: int, sources: Sources, embedded: dict[int, Embedded], side: int = TILE
     ) -> tuple[Tensor, Tensor]:
         """The restored frames, and the roll of the frame before each."""
         aligned = self._align(batch, count, sources, embedded)
         rain = torch.zeros_like(aligned.centre)
-        for tile in tiling.tiles(rain.shape[-2], rain.shape[-1], self._budget.side):
+        for tile in tiling.tiles(rain.shape[-2], rain.shape[-1], side):
             with runtime.half_precision(self.device):
                 layer = self.network.restore(aligned.within(tile))
             tile.of(rain).copy_(tile.fade_in(tile.of(rain), layer))
