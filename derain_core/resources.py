@@ -1,4 +1,4 @@
-"""Where the shipped weights and examples are."""
+"""Where the shipped weights, examples and tested versions are."""
 
 from pathlib import Path
 
@@ -6,6 +6,6 @@ PARTS = ("estimator", "prior", "prompts", "video")  # each is stored as PART.saf
 
 
 def shipped(name: str) -> Path:
-    """The folder `assets` or `checkpoints`: inside the package in a wheel, beside it in a checkout or a Space."""
+    """`assets`, `checkpoints` or `constraints.txt`: inside the package in a wheel, and otherwise beside it."""
     package = Path(__file__).resolve().parent
-    return package / name if (package / name).is_dir() else package.parent / name
+    return package / name if (package / name).exists() else package.parent / name

@@ -138,8 +138,9 @@ needs_deep_avif = pytest.mark.skipif(not has_deep_avif(), reason="needs an OpenC
 @needs_deep_avif
 def test_deep_files_are_read_at_full_scale(tmp_path):
     pillow_heif.encode("RGB;16", (16, 16), b"\xff" * 16 * 16 * 6, tmp_path / "white.heic", quality=-1)
-    cv2.imwrite(tmp_path / "white.avif", np.full((16, 16, 3), 4095, np.uint16), [cv2.IMWRITE_AVIF_DEPTH, 12])
-    assert [read_photo(file).pixels.min() for file in tmp_path.iterdir()] == pytest.approx([65535] * 2, abs=100)
+    lossless = [cv2.IMWRITE_AVIF_DEPTH, 12, cv2.IMWRITE_AVIF_QUALITY, 100]
+    cv2.imwrite(tmp_path / "white.avif", np.full((16, 16, 3), 4095, np.uint16), lossless)
+    assert [read_photo(file).pixels.min() for file in tmp_path.iterdir()] == [65535] * 2
 
 
 @needs_deep_avif
