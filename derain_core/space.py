@@ -2,7 +2,8 @@
 
 import argparse
 import shutil
-from importlib import metadata
+from http import HTTPStatus
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -13,7 +14,10 @@ from derain_core.resources import PARTS, shipped
 
 PACKAGE = Path(__file__).resolve().parent
 HARDWARE = {"cpu": "cpu-basic", "zerogpu": "zero-a10g"}  # the hub's names for them
-ZEROGPU_TORCH = "torch<2.12"  # it patches torch, so it lists the versions that it supports
+PYTHON = "3.12"  # the newest that ZeroGPU has
+ZEROGPU_PINS = {"torch": "2.13.0", "torchvision": "0.28.0"}  # it patches torch, so it lists the versions that it takes
+# The hub installs gradio[mcp] beside our list, and that extra takes only an older pydantic.
+LEFT_TO_THE_HUB = ("pydantic", "pydantic-core")
 # Only these leave the machine: no caches, no training state, nothing else that lies about in a checkout.
 CONTENTS = {
     "derain_core": ["**/*.py", "ui/static/*"],
@@ -29,7 +33,7 @@ colorFrom: blue
 colorTo: gray
 sdk: gradio
 sdk_version: {gradio}
-python_version: "3.12"
+python_version: "{python}"
 app_file: app.py
 short_description: Takes the rain out of photos and clips
 ---
@@ -44,7 +48,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("repository", nargs="?", metavar="USER/NAME", help="the Space to create or update")
     parser.add_argument("--dry-run", action="store_true", help="only assemble the folder, and print where it is")
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="a new folder to assemble in, which is kept")
-    parser.add_argument("--hardware", choices=HARDWARE, default="cpu", help="default: %(default)s")
+    parser.add_argument(
+        "--hardware", choices=HARDWARE, default="cpu", help="default: cpu; free accounts need zerogpu"
+    )
     parser.add_argument("--public", action="store_true", help="make a new Space public (default: private)")
     parser.set_defaults(run=_run)
 
@@ -59,9 +65,10 @@ def assemble(folder: Path, hardware: str = "cpu") -> None:
                 target = draft / name / file.relative_to(source)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, target)
-        requirements = [*_requirements(), "spaces", *([ZEROGPU_TORCH] if hardware == "zerogpu" else [])]
+        pins = _pins(hardware)
+        requirements = [*(f"{name}=={version}" for name, version in pins), "spaces"]  # whose version the hub sets
         (draft / "requirements.txt").write_text("\n".join(requirements) + "\n", encoding="utf-8")
-        (draft / "README.md").write_text(README.format(gradio=metadata.version("gradio")), encoding="utf-8")
+        (draft / "README.md").write_text(README.format(gradio=dict(pins)["gradio"], python=PYTHON), encoding="utf-8")
         (draft / "app.py").write_text(APP, encoding="utf-8")
 
 
@@ -89,15 +96,29 @@ def upload(folder: Path, repository: str, hardware: str = "cpu", public: bool = 
         )
     except Exception as error:  # the hub's client raises many unrelated types
         cause = " ".join(str(error).split())
-        raise DerainError(f"{repository}: could not upload; `hf auth login` sets a write token ({cause})") from error
+        raise DerainError(f"{repository}: could not upload; {_advice(error, hardware)} ({cause})") from error
     return str(space)
 
 
-def _requirements() -> list[str]:
-    """A checkout has the list itself, and a wheel has it in its metadata."""
-    if shipped("assets").parent != PACKAGE:
-        return (PACKAGE.parent / "requirements.txt").read_text(encoding="utf-8").splitlines()
-    return [line for line in metadata.requires("derain") or [] if "extra ==" not in line]
+def _advice(error: Exception, hardware: str) -> str:
+    from huggingface_hub.errors import HfHubHTTPError, LocalTokenNotFoundError
+
+    status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
+    if status == HTTPStatus.PAYMENT_REQUIRED and hardware == "cpu":
+        return "a CPU Space needs a paid plan, and a free account may use only --hardware zerogpu"
+    if status == HTTPStatus.PAYMENT_REQUIRED:
+        return "the account's plan allows no more; a free one may host two ZeroGPU Spaces once verified and 30 days old"
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN) or isinstance(error, LocalTokenNotFoundError):
+        return "`hf auth login` sets a write token"
+    return "check the name and the network"
+
+
+def _pins(hardware: str) -> list[tuple[str, str]]:
+    """The app's packages and their tested versions. The hub reads one file, so that cannot refer to the constraints."""
+    _, *lines = shipped("constraints.txt").read_text(encoding="utf-8").splitlines()
+    pins = (line.partition("==") for line in takewhile(lambda line: not line.startswith("#"), lines))
+    changes = ZEROGPU_PINS if hardware == "zerogpu" else {}
+    return [(name, changes.get(name, version)) for name, _, version in pins if name not in LEFT_TO_THE_HUB]
 
 
 def _run(args: argparse.Namespace) -> None:

@@ -11,6 +11,9 @@ TOKEN = "hf_mock"
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.server.refusal:
+            self.answer({"error": "Repository not found"}, 404)
+            return
         files = [{"type": "file", "path": path, "size": 0, "oid": "0"} for path in self.server.files]
         self.answer(files if "/tree/" in self.path else {"id": "ada/derain", "sha": "0"})
 
@@ -22,6 +25,8 @@ class Handler(BaseHTTPRequestHandler):
         hub, body = self.server, self.body()
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
             self.answer({"error": "Invalid credentials"}, 401)
+        elif hub.refusal:
+            self.answer({"error": "Refused"}, hub.refusal)
         elif self.path == "/api/repos/create":
             hub.created = json.loads(body)
             self.answer({"url": f"{hub.url}/spaces/{hub.created['organization']}/{hub.created['name']}"})
@@ -58,9 +63,11 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def mock_hub(files):
+def mock_hub(files, refusal=None):
+    """`refusal` is the status with which it refuses to create a Space."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub:
         hub.url, hub.files, hub.blobs, hub.created = f"http://127.0.0.1:{hub.server_port}", files, {}, None
+        hub.refusal = refusal
         Thread(target=hub.serve_forever, daemon=True).start()
         try:
             yield hub

@@ -1,18 +1,21 @@
 """`derain space`, and the app as a Space runs it. Nothing here talks to a real Space."""
 
+import json
 import os
 import pickle
 import subprocess
 import sys
-from importlib import metadata
+from importlib import resources
+from zipfile import ZipFile
 
 import pytest
+from environments import new_environment, pins
 from gradio_client import handle_file
 from huggingface_hub import SpaceCard
-from media_files import cut_short, make_clip, names, probe
+from media_files import cut_short, make_clip, names, picture, probe
 from mock_hub import TOKEN, mock_hub
 from scenery import psnr, rainy_photo
-from web import ROOT, load, running, save, save_clip
+from web import ROOT, browser, load, running, save, save_clip, visiting  # noqa: F401
 
 from derain_core import DerainError, PhotoSettings
 from derain_core.cli import main
@@ -36,9 +39,11 @@ def test_a_dry_run_assembles_the_folder(tmp_path, capsys):
     assert capsys.readouterr().out == f"{tmp_path}\n"
     assert names(tmp_path) == ["README.md", "app.py", "assets", "checkpoints", "derain_core", "requirements.txt"]
     card = SpaceCard.load(tmp_path / "README.md").data
-    assert (card.sdk, card.sdk_version, card.python_version) == ("gradio", metadata.version("gradio"), "3.12")
-    ours = (ROOT / "requirements.txt").read_text().splitlines()
-    assert (tmp_path / "requirements.txt").read_text().splitlines() == [*ours, "spaces", "torch<2.12"]
+    assert (card.sdk, card.sdk_version, card.python_version) == ("gradio", pins()["gradio"], "3.12")
+    wanted = pins(tmp_path / "requirements.txt")
+    assert wanted.items() - pins().items() == {("torch", "2.13.0"), ("torchvision", "0.28.0"), ("spaces", "")}
+    assert pins(ROOT / "requirements.txt").keys() <= wanted.keys()
+    assert not wanted.keys() & {"pytest", "playwright", "diffusers"}
     assert not list(tmp_path.rglob("__pycache__"))
 
 
@@ -62,8 +67,23 @@ def test_a_refused_upload_gets_one_line(tmp_path):
     with mock_hub({}) as hub:
         result = upload(hub, "hf_wrong", tmp_path)
     (line,) = result.stderr.splitlines()
-    assert line.startswith("derain: ada/derain: could not upload")
+    assert line.startswith("derain: ada/derain: could not upload; `hf auth login` sets a write token")
     assert (result.returncode, hub.files) == (1, {})
+
+
+@pytest.mark.parametrize(
+    ("status", "hardware", "advice"),
+    [
+        (402, "cpu", "a CPU Space needs a paid plan, and a free account may use only --hardware zerogpu"),
+        (402, "zerogpu", "a free one may host two ZeroGPU Spaces"),
+        (400, "cpu", "check the name"),
+    ],
+)
+def test_other_refusals_are_not_blamed_on_the_token(tmp_path, status, hardware, advice):
+    with mock_hub({}, refusal=status) as hub:
+        (line,) = upload(hub, TOKEN, tmp_path, "--hardware", hardware).stderr.splitlines()
+    assert advice in line
+    assert "token" not in line
 
 
 @pytest.fixture
@@ -97,19 +117,51 @@ def test_the_duration_follows_the_jobs_size_up_to_a_limit(tmp_path, leases, inve
     for end in (1, 7.66):
         next(job := hosted.HostedEngine().restore_clip(clip.trimmed(0, end), tmp_path / "out.mp4"), None)
         job.close()
-    assert leases == [30, 100]
+    assert leases == [15, 50]
     with pytest.raises(DerainError, match="trim the clip"):
         next(hosted.HostedEngine().restore_clip(clip, tmp_path / "out.mp4"))
 
 
-def test_the_folder_installs_in_a_clean_environment_and_serves_both_jobs(tmp_path):
-    space, environment = tmp_path / "space", tmp_path / "environment"
-    assert main(["space", "--dry-run", "-o", str(space)]) == 0
-    # Pinned to the torch at hand, so that uv links it from its cache and does not download gigabytes.
-    pins = [f"{name}=={metadata.version(name).partition('+')[0]}" for name in ("torch", "torchvision", "gradio")]
-    python, uv = environment / "bin/python", [sys.executable, "-m", "uv", "--quiet"]
-    subprocess.run([*uv, "venv", "--python", sys.executable, environment], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", python, "-r", space / "requirements.txt", *pins], check=True)
+def test_the_largest_job_fits_an_anonymous_visitors_day():
+    hardware = json.loads(resources.files("spaces").joinpath("zero/configs.json").read_bytes())
+    assert hosted.duration(hosted.MAX_WORK) * max(kind["duration_factor"] for kind in hardware) < 120
+
+
+SPACE_WITH_A_QUOTA = """
+from spaces.zero.gradio import error
+from derain_core.ui import hosted
+
+def leased(work, task, *arguments):
+    if "spent" in str(arguments[0]):
+        raise error("ZeroGPU quota exceeded", "You have exceeded your ZeroGPU quota (15s requested vs. 3s left). ")
+    yield from task(*arguments)
+
+hosted.leased, hosted.MAX_WORK = leased, 1.1
+hosted.serve(hosted.HostedEngine())
+"""
+
+
+def test_a_spent_quota_is_named_and_a_batch_keeps_its_finished_photos(tmp_path, browser):  # noqa: F811
+    sizes = {"a": (40, 56), "large": (1100, 1100), "b": (40, 56), "spent": (40, 56), "c": (40, 56)}
+    photos = [save(picture(*size), tmp_path / f"{name}.png") for name, size in sizes.items()]
+    with running("-c", SPACE_WITH_A_QUOTA) as app, visiting(browser, app, "Photo") as tab:
+        tab.panel.get_by_label("Fast", exact=True).check()
+        tab.upload(*photos)
+        tab.says("a.png: done")
+        tab.button("Derain all 5 photos").click()
+        tab.says("2 of 5 photos done")
+        tab.says("large.png: this is 1.1 times as much as this Space takes")
+        tab.says("ZeroGPU quota exceeded: You have exceeded your ZeroGPU quota (15s requested vs. 3s left).")
+        assert ZipFile(tab.download("Download ZIP", tmp_path)).namelist() == ["a_derained.png", "b_derained.png"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a Space runs on Linux")
+def test_the_folder_installs_as_the_hub_does_it_and_serves_both_jobs(tmp_path):
+    space = tmp_path / "space"
+    assert main(["space", "--dry-run", "--hardware", "zerogpu", "-o", str(space)]) == 0
+    card = SpaceCard.load(space / "README.md").data
+    packages = "-r", space / "requirements.txt", f"gradio[oauth,mcp]=={card.sdk_version}", f"spaces=={pins()['spaces']}"
+    python = new_environment(tmp_path / "environment", card.python_version, *packages)
 
     rainy, clean = rainy_photo()
     with running(python=python, cwd=space, PYTHONPATH="") as app:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import numpy as np
 
 from derain_core import jobs, plots
+from derain_core.errors import DerainError
 from derain_core.media.clip import Clip
 from derain_core.media.photo_reader import open_image, read_photo
 from derain_core.media.photo_writer import write_photo
@@ -25,6 +26,10 @@ Stream = Generator[T, None, None]
 Count = tuple[int, int]  # done, total
 
 _loading = Lock()  # a page that opens and a job that starts must not both import torch
+
+
+class TooMuchWork(DerainError):
+    """An engine refuses a job of this size. A smaller one may still run."""
 
 
 @dataclass(frozen=True)

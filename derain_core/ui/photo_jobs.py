@@ -9,6 +9,7 @@ from zipfile import ZipFile
 import gradio as gr
 
 from derain_core import plots
+from derain_core.errors import DerainError
 from derain_core.media.faults import FileError
 from derain_core.media.folders import png_names
 from derain_core.media.photo import Photo
@@ -17,7 +18,7 @@ from derain_core.media.photo_writer import write_photo
 from derain_core.photo.settings import PhotoSettings
 from derain_core.ui import widgets
 from derain_core.ui.desk import Job, Updates
-from derain_core.ui.engine import Engine
+from derain_core.ui.engine import Engine, TooMuchWork
 from derain_core.ui.photo_controls import DIALS
 from derain_core.ui.photo_view import PhotoView
 from derain_core.ui.photo_visit import Aim, PhotoVisit
@@ -95,7 +96,7 @@ class PhotoJobs:
         yield desk.ended(f"Swept {dial.symbol} in {watch.elapsed()}.")
 
     def export(self, visit: PhotoVisit, sources: list[Path], settings: PhotoSettings) -> Job:
-        """Goes on past a bad file, and lists those at the end."""
+        """Goes on past a bad file, and lists those at the end. Whatever ends it early, finished photos are offered."""
         desk, watch, folder = self.view.desk, Stopwatch(), visit.files.folder("export")
         names = png_names([Path(f"{source.stem}_derained{source.suffix}") for source in sources])
         outputs, faults = [], []
@@ -109,6 +110,11 @@ class PhotoJobs:
                 outputs.append(folder / name)
             except FileError as error:
                 faults.append(fault(error))
+            except TooMuchWork as error:
+                faults.append(fault(FileError(source, str(error))))
+            except DerainError as error:  # such as a spent quota, which the other photos would meet too
+                faults.append(fault(error))
+                break
         result = _zipped(outputs, folder / "derained.zip") if len(outputs) > 1 else next(iter(outputs), None)
         summary = f"{len(outputs)} of {len(sources)} photos" if len(sources) > 1 else f"{sources[0].name}: whole photo"
         lines = [f"{summary} done in {watch.elapsed()}.", *faults] if outputs else faults
