@@ -48,9 +48,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("repository", nargs="?", metavar="USER/NAME", help="the Space to create or update")
     parser.add_argument("--dry-run", action="store_true", help="only assemble the folder, and print where it is")
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="a new folder to assemble in, which is kept")
-    parser.add_argument(
-        "--hardware", choices=HARDWARE, default="cpu", help="default: cpu; free accounts need zerogpu"
-    )
+    parser.add_argument("--hardware", choices=HARDWARE, default="cpu", help="default: cpu; free accounts need zerogpu")
     parser.add_argument("--public", action="store_true", help="make a new Space public (default: private)")
     parser.set_defaults(run=_run)
 

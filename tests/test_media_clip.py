@@ -183,3 +183,10 @@ def test_a_trim_yields_the_same_frames_as_a_full_read(tmp_path, suffix):
     for frame, expected in zip(part.frames(), list(clip.frames())[15:18], strict=True):
         assert frame.time_s == expected.time_s
         assert np.array_equal(frame.pixels, expected.pixels)
+
+
+def test_a_clips_ratios_are_fractions_as_a_folders_are(tmp_path):
+    clip = read_clip(make_clip(tmp_path / "in.mp4", "-vf setsar=4/3"))
+    ratios = clip.rate, clip.time_base, clip.coding.pixel_aspect
+    assert ratios == (10, Fraction(1, 10240), Fraction(4, 3))
+    assert {type(ratio) for ratio in ratios} == {Fraction}

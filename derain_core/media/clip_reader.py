@@ -118,17 +118,17 @@ def _scan(path: Path, container: InputContainer, stream: av.stream.Stream) -> np
 def _describe(path: Path, container: InputContainer, times: np.ndarray) -> VideoFile:
     stream = _picture_stream(path, container)
     first = next(container.decode(stream), None)  # rotation and HDR metadata show only on a decoded frame
-    if first is None or stream.time_base is None:
+    if first is None:
         raise FileError(path, DAMAGED)
-    coding = Coding.of(first, stream.sample_aspect_ratio)
+    coding = Coding.of(first, _fraction(stream.sample_aspect_ratio))
     width, height = coding.orientation.size(first.width, first.height)
     others = (*container.streams.audio, *container.streams.subtitles)
     return VideoFile(
         path=path,
         width=width,
         height=height,
-        rate=stream.guessed_rate or Fraction(DEFAULT_FPS),
-        time_base=stream.time_base,
+        rate=_fraction(stream.guessed_rate) or Fraction(DEFAULT_FPS),
+        time_base=_fraction(stream.time_base),
         times=times,
         coding=coding,
         container=container.format.name.partition(",")[0],
@@ -136,3 +136,8 @@ def _describe(path: Path, container: InputContainer, times: np.ndarray) -> Video
         tracks=tuple(Track(s.index, s.type, s.codec_context.codec.canonical_name) for s in others if s.codec_context),
         tags=dict(container.metadata),
     )
+
+
+def _fraction(ratio: av.AVRational) -> Fraction:
+    """Zero if it is not set."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
