@@ -18,9 +18,11 @@ from derain_core.media.containers import CONTAINERS
 from derain_core.media.faults import FileError
 from derain_core.media.folders import list_files, png_names
 from derain_core.media.frame_folder import DEFAULT_FPS
+from derain_core.media.mask import to_mask
 from derain_core.media.photo import PHOTO_FORMATS, Photo
 from derain_core.media.photo_reader import from_image, read_photo
 from derain_core.media.photo_writer import check_photo_output, to_image, write_photo
+from derain_core.photo.retouch import check_masks, removed, retouch
 from derain_core.photo.settings import PhotoSettings
 
 Picture = Path | Image.Image | np.ndarray
@@ -31,6 +33,9 @@ def derain_photo(
     output: str | Path | None = None,
     settings: PhotoSettings | None = None,
     *,
+    keep: str | Picture | None = None,
+    erase: str | Picture | None = None,
+    rain_layer: str | Path | None = None,
     device: str | None = None,
     weights: str | Path | None = None,
     prior: str | None = None,
@@ -41,28 +46,43 @@ def derain_photo(
     """Takes the rain out of a photo file, a folder of them, a Pillow image or an RGB array.
 
     Returns the path written. With no `output`, returns an array for an array, and otherwise a Pillow image.
+    `keep` and `erase` are masks, white where they apply. `rain_layer` is a file for what was removed; for a folder of
+    photos, a folder.
     """
+    masks = {name: _read_mask(mask) for name, mask in (("keep", keep), ("erase", erase)) if mask is not None}
+    layer_home = None if rain_layer is None else Path(rain_layer)
+    in_folder = isinstance(source, str | Path) and Path(source).is_dir()
 
-    def restore(photo: Photo) -> Photo:
-        derainer = jobs.photo_derainer(device, weights, prior)
-        return replace(photo, pixels=derainer.run(photo.pixels, settings or PhotoSettings()))
+    def restore(picture: Picture, path: Path | None) -> Photo:
+        photo, file = _read(picture), _file_of(picture)
+        layer_path = layer_home / path.name if in_folder and layer_home and path else layer_home
+        for target in filter(None, (path, layer_path)):
+            check_photo_output(photo, target, overwrite, file)
+        if path and layer_path and path.resolve() == layer_path.resolve():
+            raise FileError(path, "cannot hold both the result and the rain layer")
+        check_masks(masks, photo, file)
+        pixels = jobs.photo_derainer(device, weights, prior).run(photo.pixels, settings or PhotoSettings())
+        retouch(pixels, photo.pixels, **masks)
+        if layer_path:
+            write_photo(Photo(removed(photo.pixels, pixels), grey=photo.grey), layer_path, overwrite)
+        return replace(photo, pixels=pixels)
 
     def prepare(picture: Picture, path: Path) -> Callable[[], None]:
         """Restores the picture, and returns the call that writes it. By then the input's memory is free."""
-        photo = _read(picture)
-        check_photo_output(photo, path, overwrite, _file_of(picture))
-        return partial(write_photo, restore(photo), path, overwrite)
+        return partial(write_photo, restore(picture, path), path, overwrite)
 
     if isinstance(source, str):
         source = Path(source)
     if output is None:
-        result = restore(_read(source))
+        result = restore(source, None)
         return result.channels().reshape(source.shape) if isinstance(source, np.ndarray) else to_image(result)
     output = Path(output)
-    if isinstance(source, Path) and source.is_dir():
+    if isinstance(source, Path) and in_folder:
         files = list_files(source, PHOTO_FORMATS)
         if not files:
             raise FileError(source, "holds no photos")
+        if layer_home:
+            check_output(layer_home, overwrite=True, source=source, folder=True)
         _run_folder(dict(zip(files, png_names(files), strict=True)), output, prepare, resume, progress)
         return output
     if isinstance(source, Path) and output.is_dir():
@@ -115,6 +135,12 @@ def _read(picture: Picture) -> Photo:
     if isinstance(picture, np.ndarray):
         return Photo.from_channels(picture)
     return from_image(picture) if isinstance(picture, Image.Image) else read_photo(picture)
+
+
+def _read_mask(mask: str | Picture) -> np.ndarray:
+    if isinstance(mask, np.ndarray) and mask.dtype == bool:
+        mask = mask * np.uint8(255)
+    return to_mask(_read(Path(mask) if isinstance(mask, str) else mask))
 
 
 def _file_of(picture: Picture) -> Path | None:
