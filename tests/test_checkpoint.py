@@ -3,7 +3,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from derain_core import DerainError, checkpoint, runtime
-from derain_core.photo.clip import Prompts
+from derain_core.photo.energies import Prompts
 from derain_core.photo.networks import CleanPrior, RainEstimator
 from derain_core.resources import shipped
 from derain_core.video.network import VideoNetwork

@@ -22,7 +22,7 @@ def test_fast_photo_matches_the_cpu(dtype):
 def test_guided_photo_matches_the_cpu_and_repeats():
     rainy, derainer = rainy_photo()[0], PhotoDerainer("cuda")
     cuda = derainer.run(rainy, PhotoSettings())
-    assert psnr(PhotoDerainer("cpu").run(rainy, PhotoSettings()), cuda) > 42  # each device draws its own noise
+    assert psnr(PhotoDerainer("cpu").run(rainy, PhotoSettings()), cuda) > 48
     assert psnr(derainer.run(rainy, PhotoSettings()), cuda) > 60
 
 

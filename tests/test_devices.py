@@ -5,13 +5,9 @@ import pytest
 import torch
 from scenery import psnr, rainy_clip
 
-from derain_core import PhotoSettings, runtime
-from derain_core.photo import estimate
-from derain_core.photo.clip import Prompts
-from derain_core.photo.clip_encoder import ImageEncoder
-from derain_core.photo.estimate import rain_layers
-from derain_core.photo.guidance import Guided
-from derain_core.photo.networks import CleanPrior, RainEstimator
+from derain_core import PhotoSettings, runtime, tiling
+from derain_core.photo import sampler
+from derain_core.photo.estimate import Estimator
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.video.pipeline import VideoDerainer
 
@@ -19,12 +15,20 @@ META = torch.device("meta")
 
 
 def test_a_guided_step_stays_on_the_device():
-    rainy = torch.empty(1, 3, 240, 300, device=META)
-    prior = runtime.ready(CleanPrior, None, META)
-    layers = rain_layers(runtime.ready(RainEstimator, None, META), rainy, large=True)[0]
-    parts = ImageEncoder(META), runtime.ready(Prompts, None, META), PhotoSettings(), {}
-    guided = Guided(rainy, layers, lambda noisy, sigma: prior(noisy, noisy.new_full((1, 1, 1, 1), sigma)), *parts)
-    assert guided(guided(rainy, 0.3), 0.1).shape == rainy.shape
+    derainer, rainy = PhotoDerainer("cpu"), torch.empty(1, 3, 240, 300, device=META)
+    derainer.device = META
+    estimator = Estimator(derainer.estimator, tiling.Budget(0, 256))
+    *_, (sample, _) = sampler.sample(derainer.guide(rainy, estimator.rain(rainy)), estimator, PhotoSettings(steps=2))
+    assert (sample.more.shape, sample.more.device) == (rainy.shape, META)
+
+
+def test_clip_runs_without_tf32_and_leaves_the_hosts_choice(monkeypatch):
+    allowed, convolve = set(), torch.nn.functional.conv2d
+    monkeypatch.setattr(
+        "torch.nn.functional.conv2d", lambda *a: allowed.add(torch.backends.cudnn.allow_tf32) or convolve(*a)
+    )
+    PhotoDerainer("cpu").encoder(torch.zeros(1, 3, 224, 224))
+    assert allowed == {False} and torch.backends.cudnn.allow_tf32
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -43,6 +47,5 @@ def test_half_precision_gives_the_same_pictures(monkeypatch):
         return PhotoDerainer("cpu").run(frames[0], fast), next(VideoDerainer("cpu").stream(frames)).pixels
 
     single = results()
-    for module in (runtime, estimate):
-        monkeypatch.setattr(module, "half_precision", lambda _: torch.autocast("cpu", torch.float16))
+    monkeypatch.setattr(runtime, "half_precision", lambda _: torch.autocast("cpu", torch.float16))
     assert min(map(psnr, results(), single)) > 55

@@ -16,7 +16,7 @@ from derain_core.evaluation.comparison import Comparison
 from derain_core.evaluation.sets import Sample, find_sets
 from derain_core.evaluation.variants import VARIANTS
 from derain_core.evaluation.video_tables import angle_table
-from derain_core.photo.clip import Prompts
+from derain_core.photo.energies import Prompts
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.training.tasks import VideoTask
 from derain_core.video.network import VideoNetwork
@@ -54,7 +54,7 @@ def test_each_photo_row_runs_its_own_method_once(tmp_path, monkeypatch, capsys):
         return pixels + np.uint8(sliders + 20 * is_text(self.prompts) + 40 * self.noised_reference)
 
     monkeypatch.setattr(PhotoDerainer, "run", run)
-    monkeypatch.setattr(Prompts, "rain_probability", lambda self, _: 0.1 if is_text(self) else 0.9)
+    monkeypatch.setattr(Prompts, "rain_odds", lambda self, _: -2 if is_text(self) else 2)
     save_pairs(tmp_path, [120], [100])
     settings = ["--lambda1", "70", "--lambda2", "0.5", "--ts", "0.4"]
     assert main(["tables", "photo", str(tmp_path), "--metrics", "change", *settings]) == 0

@@ -11,11 +11,13 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenery import psnr, rainy_photo, scene
+from scenery import psnr, rainy_photo, scene, with_rain
 
-from derain_core import DerainError, PhotoSettings, tiling
-from derain_core.photo import clip
+from derain_core import DerainError, PhotoSettings, runtime, tiling
+from derain_core.media.photo_reader import read_photo
+from derain_core.photo import energies, noise, pipeline, sampler
 from derain_core.photo.pipeline import PhotoDerainer
+from derain_core.resources import shipped
 
 FAST, GUIDED = PhotoSettings(preset="fast"), PhotoSettings()
 RAINY, CLEAN = rainy_photo()
@@ -26,10 +28,36 @@ def derainer():
     return PhotoDerainer("cpu")
 
 
-def outcome(derainer, **changes):
-    """How much was removed, and the last step's two energies."""
-    last = list(derainer.steps(RAINY, replace(GUIDED, **changes)))[-1]
-    return np.abs(last.picture - RAINY.astype(float)).mean(), last.rain_energy, last.content_energy
+def stubborn_rain():
+    """A dull, wet scene under fine, dense rain with dark rims, some of which the estimator misses."""
+    clean = (cv2.GaussianBlur(scene(3, 256, 320), (0, 0), 1.2) * 0.6 + 25).astype(np.uint8)
+    grain = cv2.GaussianBlur(np.random.default_rng(0).normal(size=clean.shape[:2]), (0, 0), 0.5, sigmaY=9)
+    grain -= cv2.GaussianBlur(grain, (0, 0), 1)
+    return (with_rain(clean, lean_deg=0) + 7 * (grain / grain.std())[..., None]).clip(0, 255).astype(np.uint8), clean
+
+
+def starry_sky():
+    rng, sky = np.random.default_rng(0), np.linspace([5, 10, 35], [30, 50, 100], 256)[:, None].repeat(320, 1)
+    stars = cv2.GaussianBlur(
+        (rng.uniform(size=sky.shape[:2]) < 0.008) * rng.uniform(size=sky.shape[:2]) ** 3, (0, 0), 0.7
+    )
+    sky = (sky + 700 * stars[..., None]).clip(0, 255).astype(np.uint8)
+    return cv2.fillPoly(sky, [np.array([[0, 256], [0, 200], [90, 170], [170, 215], [320, 185], [320, 256]])], (4, 4, 8))
+
+
+WET, BEHIND = stubborn_rain()
+
+
+def outcome(derainer, photo=WET, **changes):
+    return list(derainer.steps(photo, replace(GUIDED, **changes)))[-1]
+
+
+def taken(step, photo=WET):
+    return np.abs(step.picture - photo.astype(float)).mean()
+
+
+def share_changed(first, second):
+    return (np.abs(first.picture.mean(2) - second.picture.mean(2)) > 5).mean()
 
 
 @pytest.mark.parametrize("chosen", [FAST, GUIDED])
@@ -40,14 +68,90 @@ def test_rain_goes_and_a_dry_railing_stays(derainer, chosen):
     assert psnr(derainer.run(railing, chosen), railing) > 48
 
 
+def test_guided_spares_stars(derainer):
+    assert psnr(derainer.run(starry_sky(), GUIDED), starry_sky()) > 55
+
+
+def test_guided_takes_rain_that_fast_leaves(derainer):
+    def streakiness(picture):
+        return np.diff((picture - BEHIND.astype(float)).mean(2), axis=1).std()
+
+    assert streakiness(derainer.run(WET, GUIDED)) < 0.9 * streakiness(derainer.run(WET, FAST))
+
+
 def test_lambda1_lowers_the_rain_energy_by_removing_more(derainer):
-    (less, high, _), (more, low, _) = (outcome(derainer, lambda1=value) for value in (0, 219))
-    assert more > less and low < high
+    none, usual, most = (outcome(derainer, lambda1=value) for value in (0, 73, 219))
+    assert 0 == taken(none) < taken(usual) < taken(most) and most.rain_energy < none.rain_energy
+    assert share_changed(none, most) > 0.03
 
 
 def test_lambda2_lowers_the_content_energy_by_keeping_more(derainer):
-    (more, _, high), (less, _, low) = (outcome(derainer, lambda2=value) for value in (0, 2.16))
-    assert less < 0.98 * more and low < high
+    free, usual, held = (outcome(derainer, lambda2=value) for value in (0, 0.72, 2.88))
+    assert taken(free) > taken(usual) > 10 * taken(held) and held.content_energy < free.content_energy
+    assert share_changed(free, held) > 0.03
+
+
+def test_a_later_start_takes_more_of_the_rain_and_of_the_detail(derainer):
+    early, late = (outcome(derainer, ts=value) for value in (0.05, 1))
+    assert cv2.Laplacian(late.picture, cv2.CV_32F).std() < 0.9 * cv2.Laplacian(early.picture, cv2.CV_32F).std()
+    assert share_changed(early, late) > 0.03
+
+
+def test_more_steps_leave_less_trace_of_the_noise(derainer):
+    def agreement(steps):
+        return psnr(*(outcome(derainer, steps=steps, seed=seed, ts=0.7).picture for seed in (0, 1)))
+
+    assert agreement(8) > agreement(2) + 3
+
+
+def test_the_prompts_decide_what_goes(derainer):
+    contrary, photo = PhotoDerainer("cpu"), read_photo(shipped("assets") / "coffee.jpg").pixels
+    contrary.encoder, contrary.prompts.embeddings = derainer.encoder, derainer.prompts.embeddings.flip(0)
+    assert taken(outcome(contrary, photo, steps=1), photo) < 0.5 * taken(outcome(derainer, photo, steps=1), photo)
+    assert (
+        psnr(contrary.run(starry_sky(), GUIDED), starry_sky())
+        < 60
+        < psnr(derainer.run(starry_sky(), GUIDED), starry_sky())
+    )
+
+
+def test_a_quarter_that_looks_dry_accepts_less(derainer):
+    photo = np.tile(WET, (2, 2, 1))
+    photo[:, 320:] = np.tile(starry_sky(), (2, 1, 1))
+    outcome(derainer, photo, steps=1)
+    guide = derainer._kept.guide
+    force = guide.force(guide.original, guide.estimated, GUIDED)
+    assert force[:, 0].min() > force[:, 1].max()
+
+
+def test_the_schedule_runs_from_coarse_to_fine_and_a_later_start_is_coarser():
+    photo = torch.empty(1, 3, 480, 640)
+    assert sampler.schedule(photo, GUIDED) == [(2, 0.4), (1, pytest.approx(0.3)), (1, 0.2), (0, 0.1)]
+    assert [octave for octave, _ in sampler.schedule(photo, replace(GUIDED, ts=0.05))] == [0] * 4
+
+
+@pytest.mark.parametrize("lean_deg", [-30, 0, 20])
+def test_the_noise_falls_the_way_that_the_rain_does(lean_deg):
+    rain = runtime.to_tensor(with_rain(np.zeros_like(CLEAN), lean_deg=lean_deg), torch.device("cpu"))
+    curtain = noise.rained_on(0 * rain, torch.tensor(0.1), noise.slant(rain), torch.Generator().manual_seed(0))
+    assert np.degrees([noise.slant(rain).item(), noise.slant(curtain).item()]) == pytest.approx([-lean_deg] * 2, abs=4)
+
+
+@pytest.mark.parametrize("chosen", [FAST, replace(GUIDED, ts=1)])
+def test_grey_stays_grey_even_beside_a_red_umbrella(derainer, chosen):
+    photo = WET[..., 1:2].repeat(3, 2)
+    photo[:30, :30, 0] = 220
+    result = derainer.run(photo, chosen)
+    assert psnr(result, photo) < 40 and not np.ptp(result[110:], axis=2).any()
+
+
+@pytest.mark.parametrize("chosen", [FAST, GUIDED])
+def test_the_dry_part_of_a_deep_photo_keeps_its_values(derainer, chosen):
+    sky = np.linspace([30000, 36000, 45000], [39000, 42000, 47000], 448).astype(np.uint16)[:, None].repeat(320, 1)
+    photo = np.vstack([sky, RAINY * np.uint16(257)])
+    result = derainer.run(photo, chosen)
+    np.testing.assert_array_equal(result[:256], photo[:256])
+    assert psnr(result[448:], CLEAN * np.uint16(257)) > psnr(RAINY, CLEAN) + 5
 
 
 @pytest.mark.parametrize(
@@ -62,19 +166,25 @@ def test_no_slider_position_gives_garbage(derainer, changes):
     assert psnr(derainer.run(RAINY, replace(GUIDED, **changes)), CLEAN) > psnr(RAINY, CLEAN) - 0.5
 
 
-def test_steps_start_with_the_estimate_and_end_on_the_seeds_result(derainer):
-    chosen = replace(GUIDED, steps=2)
-    steps = [replace(step, picture=step.picture.copy()) for step in derainer.steps(RAINY, chosen)]
-    assert [(step.done, step.total) for step in steps] == [(1, 3), (2, 3), (3, 3)]
+def test_steps_start_with_the_estimate_and_end_on_the_seeds_result():
+    chosen, derainer = replace(GUIDED, steps=2), PhotoDerainer("cpu")
+    expected = derainer.run(WET, FAST), derainer.run(WET, chosen)
+    steps = list(derainer.steps(WET, chosen))
+    assert [(step.step, step.share) for step in steps] == [(0, 1 / 3), (1, pytest.approx(2 / 3)), (2, 1)]
     assert all(0 < step.rain_energy < 1 and step.content_energy > 0 for step in steps[1:])
-    np.testing.assert_array_equal(steps[0].picture, derainer.run(RAINY, FAST))
-    np.testing.assert_array_equal(steps[-1].picture, derainer.run(RAINY, chosen))
-    assert not np.array_equal(steps[-1].picture, derainer.run(RAINY, replace(chosen, seed=1)))
+    np.testing.assert_array_equal([steps[0].picture, steps[-1].picture], expected)
+    assert not np.array_equal(steps[-1].picture, derainer.run(WET, replace(chosen, seed=np.int64(1))))
+
+
+def test_the_last_energies_are_the_delivered_pictures(derainer):
+    last, guide = outcome(derainer), derainer._kept.guide
+    measured = guide.read(runtime.to_tensor(last.picture, derainer.device)).energies(guide.original)
+    assert measured.tolist() == pytest.approx([last.rain_energy, last.content_energy], rel=1e-3)
 
 
 def test_a_kept_estimate_is_not_used_for_another_photo(derainer):
     list(derainer.steps(RAINY, FAST))
-    np.testing.assert_array_equal(next(derainer.steps(CLEAN, FAST)).picture, derainer.run(CLEAN, FAST))
+    np.testing.assert_array_equal(next(derainer.steps(CLEAN, FAST)).picture, PhotoDerainer("cpu").run(CLEAN, FAST))
 
 
 @pytest.mark.parametrize("changes", [{"lambda1": 200, "lambda2": 0.1}, {"ts": 0.02}, {"seed": 5}, {"steps": 1}])
@@ -82,6 +192,7 @@ def test_tuning_gives_what_a_fresh_run_gives(derainer, changes):
     first = replace(GUIDED, ts=0.03, steps=2)
     list(derainer.steps(RAINY, first))
     *_, tuned = derainer.steps(RAINY, replace(first, **changes))
+    derainer._kept = None
     np.testing.assert_array_equal(tuned.picture, derainer.run(RAINY, replace(first, **changes)))
 
 
@@ -89,16 +200,23 @@ def test_the_energies_are_eqs_9_and_10_on_open_clips_own_model(derainer):
     original, picture = (
         torch.from_numpy(image[:, :224] / np.float32(255)).permute(2, 0, 1)[None] for image in (RAINY, CLEAN)
     )
-    rain, content = clip.Energies(derainer.encoder, derainer.prompts, original)(picture)
-    visual, layers = clip.whole_model().visual.requires_grad_(False), []
+    critic = energies.Critic(derainer.encoder, derainer.prompts)
+    rain, content = critic(picture).energies(critic(original))
+    visual, layers = energies.whole_model().visual.requires_grad_(False), []
     for module in (visual.avgpool, visual.layer1, visual.layer2, visual.layer3, visual.layer4):
         module.register_forward_hook(lambda _, __, features: layers.append(features))
     embedding = visual((torch.cat([picture, original]) - derainer.encoder.mean) / derainer.encoder.spread)[:1]
-    negative, positive = (25 * torch.cosine_similarity(embedding, derainer.prompts.embeddings)).exp()
-    distances = [(layer[0] - layer[1]).norm() / layer[0].numel() ** 0.5 for layer in layers]
+    negative, positive = (100 * torch.cosine_similarity(embedding, derainer.prompts.embeddings)).double().exp()
+    distances = []
+    for layer in layers:
+        change, half = layer[0] - layer[1], (layer.shape[-1] + 1) // 2
+        sides = slice(half), slice(-half, None)
+        distances.append(
+            sum(change[:, rows, columns].square().mean().sqrt() for rows in sides for columns in sides) / 4
+        )
     assert rain.item() == pytest.approx((negative / (negative + positive)).item(), abs=1e-3)
     assert content.item() == pytest.approx((sum(distances) - distances[0] / 2).item() / 5, rel=1e-3)
-    assert rain < clip.Energies(derainer.encoder, derainer.prompts, original)(original)[0] / 2
+    assert rain < critic(original).odds[0].sigmoid() / 2
 
 
 def test_in_the_paper_preset_each_energy_lowers_itself(derainer):
@@ -108,6 +226,7 @@ def test_in_the_paper_preset_each_energy_lowers_itself(derainer):
     free = last(lambda1=0, lambda2=0)
     assert last(lambda2=0).rain_energy < free.rain_energy
     assert last(lambda1=0).content_energy < free.content_energy
+    assert psnr(last().picture, CLEAN) > 24 > psnr(free.picture, CLEAN)
 
 
 def test_the_paper_preset_runs_on_a_diffusers_prior():
@@ -135,9 +254,17 @@ def test_any_size_and_depth(derainer, chosen, height, width, dtype):
 def test_wide_streaks_in_a_large_photo_go(derainer):
     rainy, clean = (cv2.resize(image, None, fx=6, fy=6, interpolation=cv2.INTER_CUBIC) for image in (RAINY, CLEAN))
     assert psnr(derainer.run(rainy, FAST), clean) > psnr(rainy, clean) + 5
-    region = np.s_[:600, :800]
-    alone, as_part = (next(derainer.steps(rainy[region], FAST, whole)).picture for whole in (0, rainy[..., 0].size))
-    assert psnr(as_part, clean[region]) > psnr(alone, clean[region]) + 1
+
+
+def test_a_region_is_exactly_that_part_of_the_result(monkeypatch):
+    monkeypatch.setattr(pipeline, "SAMPLED_PIXELS", 100_000)
+    monkeypatch.setattr(pipeline, "TILE", 320)
+    photo, region, derainer = cv2.resize(WET, (641, 513)), np.s_[101:400, 333:641], PhotoDerainer("cpu")
+    whole = derainer.run(photo, GUIDED)
+    steps = list(derainer.steps(photo, GUIDED, region))
+    np.testing.assert_array_equal(steps[-1].picture, whole[region])
+    assert steps[0].picture is None and [step.share for step in steps] == sorted(step.share for step in steps)
+    assert psnr(whole, derainer.run(photo, FAST)) < 55
 
 
 def test_running_out_of_memory_gives_smaller_tiles_and_no_seams(derainer, monkeypatch):
@@ -151,11 +278,14 @@ def test_running_out_of_memory_gives_smaller_tiles_and_no_seams(derainer, monkey
 
     monkeypatch.setattr(cramped.estimator, "forward", limited)
     assert psnr(cramped.run(photo, FAST), derainer.run(photo, FAST)) > 50
+    monkeypatch.undo()  # the shortage ends, and must leave nothing behind
+    np.testing.assert_array_equal(cramped.run(photo, FAST), derainer.run(photo, FAST))
 
 
 def test_tiles_run_in_batches_until_memory_runs_out(derainer, monkeypatch):
     photo, batched, counts = np.tile(RAINY, (1, 4, 1)), PhotoDerainer("cpu"), []
-    batched._budget = tiling.Budget(batch_pixels=10**7, side=320)
+    expected = derainer.run(photo, FAST)
+    monkeypatch.setattr(pipeline, "TILE", 320)
     forward = batched.estimator.forward
 
     def limited(rainy, *options):
@@ -165,8 +295,8 @@ def test_tiles_run_in_batches_until_memory_runs_out(derainer, monkeypatch):
         return forward(rainy, *options)
 
     monkeypatch.setattr(batched.estimator, "forward", limited)
-    assert psnr(batched.run(photo, FAST), derainer.run(photo, FAST)) > 50
-    assert counts == [4, 2, 2, 1]
+    assert psnr(batched.run(photo, FAST), expected) > 50
+    assert counts[:4] == [4, 2, 2, 1]
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)

@@ -28,7 +28,7 @@ def draw(denoiser, times, mean=MEAN):
     return list(sde.sample(denoiser, y, times, generator))[-1]
 
 
-@pytest.mark.parametrize("times", [sde.even_times(0.4, 400), sde.even_times(1, 900), sde.geometric_times(1, 400, 0.01)])
+@pytest.mark.parametrize("times", [sde.even_times(0.4, 400), sde.even_times(1, 900)])
 def test_samples_have_the_priors_mean_and_spread(times):
     samples = draw(gaussian_denoiser(), times)
     assert samples.mean().item() == pytest.approx(MEAN, abs=0.01)
@@ -58,6 +58,6 @@ def test_a_short_step_is_eq_13_as_printed():
 @settings(derandomize=True, max_examples=50)
 @given(st.floats(0.01, 1), st.integers(1, 1000))
 def test_times_fall_from_ts_to_zero(start, steps):
-    for times in (sde.even_times(start, steps), sde.geometric_times(start, steps, 0.04)):
-        assert (len(times), times[0], times[-1]) == (steps + 1, pytest.approx(start), 0)
-        assert times == sorted(set(times), reverse=True)
+    times = sde.even_times(start, steps)
+    assert (len(times), times[0], times[-1]) == (steps + 1, pytest.approx(start), 0)
+    assert times == sorted(set(times), reverse=True)

@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -6,18 +7,20 @@ import pillow_heif
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import load_file
-from scenery import psnr, rainy_photo, scene
+from safetensors.torch import load_file, save_file
+from scenery import psnr, rainy_photo, scene, with_rain
 
 from derain_core import DerainError, PhotoSettings, checkpoint
 from derain_core.cli import main
-from derain_core.photo.clip import Prompts
+from derain_core.photo.energies import Prompts
 from derain_core.photo.networks import CleanPrior
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.training import folders, pack
 from derain_core.training.loop import Plan
 from derain_core.training.run import train_part
 from derain_core.training.scenes import Scenes, Sources
+from derain_core.training.synthesis import camera, lifting
+from derain_core.training.tasks import PriorTask
 from derain_core.video.motion import PoseHead, pyramid
 
 TINY = {"widths": [16, 16, 32, 32], "blocks": [1, 1, 1, 1]}
@@ -42,6 +45,87 @@ def test_rendered_pairs_differ_by_bright_rain_and_some_are_dry(clean):
     assert rainy.min() >= 0 and rainy.max() <= 1
     assert (added > 1e-3).sum() > 50 and added.min() > -0.01
     assert (rainy == dry).flatten(1).all(1).sum() >= 3
+
+
+@pytest.mark.parametrize("quality", [55, 85])
+def test_the_cameras_jpeg_is_libjpegs(quality):
+    photo = rainy_photo()[0][:, :224]
+    Image.fromarray(photo).save(file := io.BytesIO(), "JPEG", quality=quality)
+    real, clip = np.array(Image.open(file)), torch.from_numpy(photo).permute(2, 0, 1)[None, None] / 255
+    ours = camera.jpeg(clip, torch.full((1, 1, 1, 1, 1), quality))[0, 0].permute(1, 2, 0).clamp(0, 1) * 255
+    assert psnr(real, ours.numpy()) > psnr(real, photo) + 6
+
+
+def test_rain_is_lifted_off_a_plain_wall_or_a_still_shot_and_nothing_off_dry_ones():
+    wall, street = np.full((128, 128, 3), 70, np.uint8), scene(0, 128, 128)
+    truth = with_rain(0 * wall)[..., :1]
+    for layers in (lifting.from_photo(with_rain(wall)), lifting.from_shot([with_rain(street, i) for i in range(7)])):
+        assert np.corrcoef(next(layers).ravel(), truth.ravel())[0, 1] > 0.85
+    assert not [*lifting.from_photo(scene()), *lifting.from_shot([street] * 7)]
+
+
+def test_mining_shows_the_estimator_its_mistakes(tmp_path):
+    for index in range(12):
+        put(tmp_path / f"{index}.png", np.full((64, 64, 3), 0 if index else 255, np.uint8))
+    torch.manual_seed(0)
+    scenes = Scenes(Sources(tmp_path), torch.device("cpu"), 0)
+    scenes.mine(lambda crops, _: crops, 32)  # an estimator that takes all that is bright
+    assert scenes.clean(100, 32, hard=1).mean() > 2 * scenes.clean(100, 32).mean()
+
+
+@pytest.fixture
+def many(tmp_path):
+    for seed in range(20):
+        put(tmp_path / "many" / f"{seed:02}.png", scene(seed, 64, 64))
+    return Sources(tmp_path / "many")
+
+
+def test_held_out_photos_are_not_trained_on(many):
+    training, held_out = (Scenes(many, torch.device("cpu"), 0, side).clean_paths for side in (False, True))
+    assert (len(training), len(held_out), len({*training, *held_out})) == (19, 1, 20)
+
+
+@pytest.mark.parametrize(("start", "config", "stored"), [("shipped", None, False), (None, TINY, True)])
+def test_weights_are_stored_only_when_validation_improves(tmp_path, many, monkeypatch, capsys, start, config, stored):
+    monkeypatch.setattr(PriorTask, "VALIDATION_SAMPLES", 16)
+    train_part("prior", many, Plan(steps=20, rate=0.003 if stored else 0.03), tmp_path, "cpu", start, config)
+    assert ("stored" in capsys.readouterr().out) == stored
+    state, result = load_file(tmp_path / "prior.state.safetensors"), checkpoint.load(CleanPrior, tmp_path)
+    name = "body.head.weight"
+    expected = state[f"average.{name}"].half().float() if stored else checkpoint.load(CleanPrior).state_dict()[name]
+    assert torch.equal(result.state_dict()[name], expected)
+    assert not torch.equal(state[f"average.{name}"], state[f"network.{name}"])
+
+
+def test_a_run_that_diverges_keeps_the_last_good_weights(tmp_path, clean):
+    train_part("prior", Sources(clean), Plan(steps=1), tmp_path, "cpu", config=TINY)
+    before = [path.read_bytes() for path in sorted(tmp_path.glob("*.safetensors"))]
+    with pytest.raises(DerainError, match="diverged"):
+        train_part("prior", Sources(clean), Plan(steps=3, rate=float("inf")), tmp_path, "cpu", config=TINY)
+    assert [path.read_bytes() for path in sorted(tmp_path.glob("*.safetensors"))] == before
+
+
+def test_a_state_without_an_average_resumes(tmp_path, clean):
+    train_part("prior", Sources(clean), Plan(steps=1), tmp_path, "cpu", config=TINY)
+    state = load_file(path := tmp_path / "prior.state.safetensors")
+    save_file({name: tensor.clone() for name, tensor in state.items() if not name.startswith("average.")}, path)
+    train_part("prior", Sources(clean), Plan(steps=2), tmp_path, "cpu", config=TINY)
+    assert load_file(path)["clock"][0] == 2
+
+
+def test_an_output_that_is_a_file_is_refused(clean):
+    with pytest.raises(DerainError, match="must be a folder"):
+        train_part("prior", Sources(clean), Plan(steps=1), clean / "0.png", "cpu")
+
+
+def test_a_second_gpu_becomes_the_current_one_before_anything_runs(tmp_path, clean, monkeypatch):
+    def chosen(device):
+        raise LookupError(str(device))
+
+    monkeypatch.setattr("derain_core.training.run.choose_device", torch.device)
+    monkeypatch.setattr(torch.cuda, "set_device", chosen)
+    with pytest.raises(LookupError, match="cuda:1"):
+        train_part("prior", Sources(clean), Plan(steps=1), tmp_path, "cuda:1")
 
 
 def test_rendered_rolls_have_the_pose_heads_sign_and_size(clean):
@@ -130,11 +214,11 @@ def test_a_time_budget_ends_the_run(tmp_path, clean):
 
 
 def test_prompts_learn_to_tell_rain_from_none(tmp_path, clean, monkeypatch):
-    monkeypatch.setattr("derain_core.training.prompts.VIEWS_PER_RAINY_PHOTO", 2)
+    monkeypatch.setattr("derain_core.training.prompt_examples.VIEWS_PER_RAINY_PHOTO", 2)
     put(tmp_path / "rainy" / "1.png", rainy_photo()[0])
     train_part("prompts", Sources(clean, rainy=tmp_path / "rainy"), Plan(steps=40, rate=3e-3), tmp_path, "cpu")
     pictures = torch.from_numpy(np.stack(rainy_photo())[:, :, :224] / np.float32(255)).permute(0, 3, 1, 2)
-    rainy, dry = checkpoint.load(Prompts, tmp_path).rain_probability(PhotoDerainer("cpu").encoder(pictures)[0])
+    rainy, dry = checkpoint.load(Prompts, tmp_path).rain_odds(PhotoDerainer("cpu").encoder(pictures)[0][:, 0]).sigmoid()
     assert rainy > dry + 0.1
 
 

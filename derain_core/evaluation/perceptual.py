@@ -14,7 +14,7 @@ from torchmetrics.functional.image.lpips import _LPIPS
 from torchvision.transforms import Normalize
 
 from derain_core.errors import DerainError
-from derain_core.photo import clip
+from derain_core.photo import energies
 from derain_core.photo.clip_encoder import MEAN, SPREAD
 
 VGG = "timm/vgg16.tv_in1k"  # torchvision's weights, from the hub that CLIP comes from too
@@ -51,7 +51,7 @@ class ClipIqa:
     """Wang et al. 2023: RN50 sees the picture at its own size, without its positional embedding."""
 
     def __init__(self, device: torch.device) -> None:
-        model = clip.whole_model().requires_grad_(False)
+        model = energies.whole_model().requires_grad_(False)
         self.anchors = (model.logit_scale.exp() * embed_texts(model, QUALITY_TEXTS)).to(device)
         model.visual.attnpool.positional_embedding = nn.Parameter(torch.zeros(1, 1))  # broadcasts to any size
         self.network = nn.Sequential(Normalize(MEAN, SPREAD), model.visual).to(device)

@@ -7,19 +7,21 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from derain_core import runtime
+from derain_core import runtime, tiling
 from derain_core.batch import progress_bar
 from derain_core.errors import DerainError
 from derain_core.evaluation.comparison import Comparison
 from derain_core.evaluation.metrics import Judge
 from derain_core.evaluation.perceptual import embed_texts
 from derain_core.evaluation.sets import PictureSet
-from derain_core.photo import clip
-from derain_core.photo.estimate import spread
-from derain_core.photo.mosaic import Mosaic
+from derain_core.photo import pyramid, sde
+from derain_core.photo.energies import Critic, Prompts, whole_model
+from derain_core.photo.estimate import TILE, Estimator
+from derain_core.photo.guidance import Guide
 from derain_core.photo.pipeline import PhotoDerainer
-from derain_core.photo.settings import PhotoSettings
+from derain_core.photo.settings import SAMPLED_PIXELS, PhotoSettings
 from derain_core.text import markdown
 
 LAMBDAS = ((0, 0), (50, 0), (100, 0), (200, 0), (0, 0.5), (0, 1), (0, 2))  # the first is the paper's Figure 4
@@ -35,6 +37,19 @@ class Method:
     settings: PhotoSettings
     prompts: str = LEARNED
     noised_reference: bool = False
+
+
+class Ablated(PhotoDerainer):
+    """Its prompts get swapped, and its content energy can compare with the noised original, as Eq. 10 prints it."""
+
+    noised_reference = False
+
+    def guide(self, rainy: Tensor, rain: Tensor) -> Guide:
+        guide = super().guide(rainy, rain)
+        if self.noised_reference:
+            noised = sde.perturb(2 * rainy - 1, PhotoSettings.ts, torch.Generator(self.device).manual_seed(0))
+            guide.reference = guide.read(noised / 2 + 0.5)
+        return guide
 
 
 def _layouts(base: PhotoSettings) -> dict[str, tuple[str, dict[str, Method]]]:
@@ -63,12 +78,12 @@ def photo_tables(
     if settings.preset == "fast":
         raise DerainError("the fast preset has no guidance to vary; choose guided or paper")
     if settings.preset == "paper" and "7" in tables:
-        raise DerainError("the paper preset always compares with the noised xt; leave Table 7 out with --tables")
-    derainer = PhotoDerainer(device, weights)  # not the shared one, as its prompts get swapped
+        raise DerainError("the paper preset has one reference for its content energy; leave Table 7 out with --tables")
+    derainer = Ablated(device, weights)
     prompts = {LEARNED: derainer.prompts}
     if "4" in tables or "accuracy" in tables:
         prompts[PLAIN] = deepcopy(derainer.prompts)
-        prompts[PLAIN].embeddings.copy_(embed_texts(clip.whole_model(), TEXTS))
+        prompts[PLAIN].embeddings.copy_(embed_texts(whole_model(), TEXTS))
 
     if layouts := {number: layout for number, layout in _layouts(settings).items() if number in tables}:
         fast = Method(replace(settings, preset="fast"))
@@ -87,7 +102,7 @@ def photo_tables(
         yield f"### Table 4: photos classed rightly\n\n{_accuracy(sets, derainer, prompts)}"
 
 
-def _accuracy(sets: Sequence[PictureSet], derainer: PhotoDerainer, prompts: dict[str, clip.Prompts]) -> str:
+def _accuracy(sets: Sequence[PictureSet], derainer: PhotoDerainer, prompts: dict[str, Prompts]) -> str:
     """A set's inputs are rainy unless it is dry, and its references are clean."""
     right: dict[tuple[str, str], list[list[bool]]] = {}
     for each in sets:
@@ -95,8 +110,7 @@ def _accuracy(sets: Sequence[PictureSet], derainer: PhotoDerainer, prompts: dict
             rainy = None if each.reference == "input" else sample.rainy
             for label, pixels in (("rainy", rainy), ("clean", sample.clean)):
                 if pixels is not None:
-                    seen = _embedding(pixels, derainer)
-                    said = (float(prompts[name].rain_probability(seen)) > 0.5 for name in (PLAIN, LEARNED))
+                    said = _looks_rainy(pixels, derainer, [prompts[PLAIN], prompts[LEARNED]])
                     verdicts = [rain == (label == "rainy") for rain in said]
                     for group in (each.name, ""):
                         right.setdefault((group, label), []).append(verdicts)
@@ -108,7 +122,9 @@ def _accuracy(sets: Sequence[PictureSet], derainer: PhotoDerainer, prompts: dict
 
 
 @torch.no_grad()
-def _embedding(pixels: np.ndarray, derainer: PhotoDerainer) -> torch.Tensor:
-    """CLIP sees what it sees in the sampler: the patches where the estimator is least sure."""
+def _looks_rainy(pixels: np.ndarray, derainer: PhotoDerainer, choices: list[Prompts]) -> list[bool]:
+    """The sampler's own judgement of the whole photo, by each pair of prompts."""
     picture = runtime.to_tensor(pixels, derainer.device)
-    return derainer.encoder(Mosaic(spread(derainer.estimator(picture)[0]))(picture))[0]
+    picture = pyramid.shrunk(picture, pyramid.factor_within(picture, SAMPLED_PIXELS))
+    rain = Estimator(derainer.estimator, tiling.Budget(0, TILE)).rain(picture)
+    return [float(Guide(picture, rain, Critic(derainer.encoder, prompts)).odds) > 0 for prompts in choices]

@@ -1,46 +1,92 @@
-"""The estimator's rain layers, and the continuous range of layers between them."""
+"""The rain that the estimator finds in a photo, from fine to coarse. Pictures and layers are 1×3×H×W."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from derain_core.photo.networks import RainEstimator
-from derain_core.runtime import half_precision
-from derain_core.unet import pad_to_multiple
+from derain_core import runtime, tiling
+from derain_core.photo import pyramid
+from derain_core.photo.networks import BALANCED, RainEstimator
 
-LARGE = 2_000_000  # pixels
-SHRINK = 4
-MIX_RANGE = (-2.0, 1.5)
-
-
-def rain_layers(estimator: RainEstimator, rainy: Tensor, large: bool, balanced_only: bool = False) -> Tensor:
-    """The layers (N×3×3×h×w, or N×1×3×h×w) of tiles (N×3×h×w) of a photo.
-
-    Streaks in a `large` photo can be wider than any that the estimator knows. A shrunk copy brings them back into
-    range, and adds only what the full-size pass missed.
-    """
-    with half_precision(rainy.device):
-        layers = estimator(rainy, balanced_only)
-        if not large:
-            return layers
-        from_afar = estimator(_shrunk(rainy), balanced_only)
-    missed = from_afar - _shrunk(layers.flatten(1, 2)).view_as(from_afar)
-    missed *= missed.mean(2, keepdim=True) > 0
-    enlarged = F.interpolate(missed.flatten(1, 2), scale_factor=SHRINK, mode="bilinear").unflatten(1, (-1, 3))
-    return layers.add_(enlarged[..., : rainy.shape[-2], : rainy.shape[-1]])
+TILE = 1600
+SMALLEST = 112**2  # pixels. In a smaller copy, people and poles pass for streaks.
+CELL = 8  # pixels, for what is measured around a pixel
+RIM, RIM_ERROR = 3, 3 / 255  # pixels, and the size of the error in them
 
 
-def _shrunk(maps: Tensor) -> Tensor:
-    return F.avg_pool2d(pad_to_multiple(maps, SHRINK), SHRINK)
+def octaves(picture: Tensor) -> int:
+    """How often the picture can be halved."""
+    return max(int(math.log(picture.shape[-2] * picture.shape[-1] / SMALLEST, 4)), 0)
 
 
-def spread(layers: Tensor) -> Tensor:
-    """How unsure the estimator is of each pixel (h×w)."""
-    return (layers[2] - layers[0]).mean(0).abs()
+def streaks_only(layer: Tensor) -> Tensor:
+    """The layer less its level between the streaks. Pass after pass, that would add up and darken the photo."""
+    grey = layer.mean(1, keepdim=True)
+    return layer - pyramid.local_mean(torch.minimum(grey, pyramid.local_mean(grey, CELL)), CELL)
 
 
-def mixed(layers: Tensor, mix: Tensor) -> Tensor:
-    """The rain layer at `mix`: -2 is none at all, -1 the cautious layer, 0 the balanced, 1 the aggressive."""
-    cautious, balanced, aggressive = layers
-    below = torch.where(mix < -1, cautious * (mix + 2), torch.lerp(balanced, cautious, -mix))
-    return torch.where(mix < 0, below, torch.lerp(balanced, aggressive, mix))  # clamps would have no gradient at 0
+def _without_rim(layer: Tensor) -> Tensor:
+    """The network's zero padding leaves a faint line along each edge, which would show in a dry sky."""
+    for rim in (layer[..., :RIM, :], layer[..., -RIM:, :], layer[..., :RIM], layer[..., -RIM:]):
+        rim.mul_(rim.mean(1, keepdim=True).abs() > RIM_ERROR)
+    return layer
+
+
+def _true_to_colour(layer: Tensor, picture: Tensor) -> Tensor:
+    """The layer with no more colour than the picture has nearby, so that grey stays grey."""
+    red, green, blue = picture.split(1, 1)
+    cells = F.max_pool2d((red - green).abs_().add_((blue - green).abs_()), CELL, ceil_mode=True)
+    limit = pyramid.whole(picture).of(F.interpolate(F.max_pool2d(cells, 3, 1, 1), scale_factor=CELL))
+    grey = layer.mean(1, keepdim=True)
+    return layer.clamp(grey - limit, grey + limit)
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """The network, on pictures of any size and type. `budget` is one job's: a shortage of memory shrinks it."""
+
+    network: RainEstimator
+    budget: tiling.Budget
+
+    def layer(self, picture: Tensor, which: int) -> Tensor:
+        """One pass, at the picture's own size."""
+        deque(self._fill(layer := torch.zeros_like(picture), picture, which), 0)
+        return layer
+
+    def rain(self, picture: Tensor) -> Tensor:
+        deque(self.search(layer := torch.zeros_like(picture), picture), 0)
+        return layer
+
+    def search(self, layer: Tensor, picture: Tensor) -> Iterator[float]:
+        """Fills `layer` with the rain of all widths, and yields the share done between a large photo's tiles.
+
+        Real streaks are often wider than any that the network knows. Each octave looks at what the finer ones left,
+        at half their size, so rain that is already gone costs no detail twice.
+        """
+        yield from (0.75 * share for share in self._fill(layer, picture, BALANCED))
+        if octaves(picture) and self.network.config["repeatable"]:
+            wide = streaks_only(self.rain(pyramid.shrunk(picture, 2).sub_(pyramid.shrunk(layer, 2))))
+            for strip in pyramid.strips(pyramid.whole(picture)):
+                strip.of(layer).add_(pyramid.enlarged(wide, 2, strip))
+
+    def _fill(self, layer: Tensor, picture: Tensor, which: int) -> Iterator[float]:
+        while True:
+            tiles, done = tiling.tiles(picture.shape[-2], picture.shape[-1], self.budget.side), 0
+            try:
+                for batch in self.budget.batches(tiles):
+                    if done:
+                        yield done / len(tiles)
+                    pictures = pyramid.unit(torch.cat([tile.of(picture) for tile in batch]))
+                    with runtime.half_precision(picture.device):
+                        found = self.network(pictures.contiguous(memory_format=torch.channels_last), which)[:, 0]
+                    for tile, rain in zip(batch, _true_to_colour(_without_rim(found), pictures), strict=True):
+                        tile.of(layer).copy_(tile.fade_in(tile.of(layer).float(), rain) if len(tiles) > 1 else rain)
+                    done += len(batch)
+                return
+            except torch.OutOfMemoryError:
+                self.budget.shrink(math.prod(tiles[0].shape), len(tiles))

@@ -1,19 +1,27 @@
-"""What CLIP is shown of a picture: one full-resolution patch from each quarter, joined into a single crop."""
+"""What CLIP is shown of a photo: all of it, shrunk, and a mosaic of close-ups, one from each quarter."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from derain_core.photo import pyramid
 from derain_core.photo.clip_encoder import SIDE
 
 PATCH = SIDE // 2
 STRIDE = 8
+VIEWED_PIXELS = 600_000  # close-ups of a larger photo would show too little to judge by
+
+
+def overview(picture: Tensor) -> Tensor:
+    return F.interpolate(picture, (SIDE, SIDE), mode="bilinear", antialias=True)
 
 
 class Mosaic:
-    """Takes each patch where `interest` (H×W) is highest. One crop a step keeps CLIP's cost fixed."""
+    """Takes each close-up where a rain layer (1×3×H×W) is densest. One crop keeps CLIP's cost fixed."""
 
-    def __init__(self, interest: Tensor) -> None:
+    def __init__(self, rain: Tensor) -> None:
+        self.factor = pyramid.factor_within(rain, VIEWED_PIXELS)
+        interest = pyramid.shrunk(rain, self.factor)[0].mean(0).abs()
         height, width = interest.shape
         offsets = torch.arange(PATCH, device=interest.device)
         rows, columns = [], []
@@ -28,9 +36,9 @@ class Mosaic:
                 columns.append((left + best % sums.shape[2] * STRIDE + offsets).clamp(max=width - 1).expand(PATCH, -1))
         self.rows, self.columns = join(torch.stack(rows)), join(torch.stack(columns))
 
-    def __call__(self, maps: Tensor) -> Tensor:
-        """…×H×W to …×224×224."""
-        return maps[..., self.rows, self.columns]
+    def __call__(self, picture: Tensor) -> Tensor:
+        """1×3×H×W to 1×3×224×224."""
+        return pyramid.shrunk(picture, self.factor)[..., self.rows, self.columns].clamp(0, 1)
 
 
 def _halves(length: int) -> list[tuple[int, int]]:

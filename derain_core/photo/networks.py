@@ -8,19 +8,23 @@ from torch import Tensor
 from derain_core.checkpoint import Network
 from derain_core.unet import UNet
 
-EXPECTILES = (0.15, 0.5, 0.85)  # what the cautious, balanced and aggressive layers are trained to be
+CAUTIOUS, BALANCED, AGGRESSIVE = range(3)
+EXPECTILES = (0.15, 0.5, 0.9)  # what the cautious, balanced and aggressive layers are trained to be
 
 
 class RainEstimator(Network):
     kind = "estimator"
 
-    def __init__(self, widths: Sequence[int] = (32, 64, 96, 160), blocks: Sequence[int] = (2, 2, 2, 2)) -> None:
-        super().__init__(widths=widths, blocks=blocks)
+    def __init__(
+        self, widths: Sequence[int] = (32, 64, 96, 160), blocks: Sequence[int] = (2, 2, 2, 2), repeatable: bool = True
+    ) -> None:
+        """It is `repeatable` if it leaves clean pictures alone, and so can be run again on its own result."""
+        super().__init__(widths=widths, blocks=blocks, repeatable=repeatable)
         self.body = UNet(3, 3 * len(EXPECTILES), widths, blocks)
 
-    def forward(self, rainy: Tensor, balanced_only: bool = False) -> Tensor:
-        """N×3×3×H×W: three rain layers, from cautious to aggressive. Their spread is the uncertainty."""
-        outputs = range(3, 6) if balanced_only else None
+    def forward(self, rainy: Tensor, only: int | None = None) -> Tensor:
+        """N×3×3×H×W: three rain layers, from cautious to aggressive. With `only`, N×1×3×H×W."""
+        outputs = None if only is None else range(3 * only, 3 * only + 3)
         return self.body(4 * rainy - 2, outputs=outputs).mul_(0.25).unflatten(1, (-1, 3))
 
 

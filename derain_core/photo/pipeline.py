@@ -1,11 +1,12 @@
-"""Runs a preset over a photo of any size, tile by tile."""
+"""Runs a preset over a photo of any size."""
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,50 +14,71 @@ from torch import Tensor
 
 from derain_core import heap, runtime, tiling
 from derain_core.errors import DerainError
-from derain_core.photo import sde
-from derain_core.photo.clip import Prompts
+from derain_core.photo import paper, pyramid, sampler
 from derain_core.photo.clip_encoder import ImageEncoder
-from derain_core.photo.estimate import LARGE, rain_layers
-from derain_core.photo.guidance import Guided, Openings, Paper, Prior
+from derain_core.photo.energies import Critic, Prompts
+from derain_core.photo.estimate import TILE, Estimator
+from derain_core.photo.guidance import Guide
 from derain_core.photo.hub_prior import HubPrior
 from derain_core.photo.networks import CleanPrior, RainEstimator
-from derain_core.photo.settings import PhotoSettings
+from derain_core.photo.sampler import Sample
+from derain_core.photo.settings import SAMPLED_PIXELS, PhotoSettings
 
-# Large tiles waste less on their overlap. Sampled ones are smaller, as each gets its own look from CLIP.
-FAST_TILE, SAMPLED_TILE = 1600, 1344
+FAINTEST = 0.6 / 255  # a smaller change is the network's own noise, which would show in a dry 16-bit sky
 
 
 @dataclass(frozen=True)
 class PhotoStep:
-    """`picture` is one array that later steps write into: copy it to keep it."""
-
-    picture: np.ndarray
-    done: int
-    total: int
-    time: float = math.nan  # this and the energies are NaN for the estimator's pass, which opens each tile
+    picture: np.ndarray | None  # None while there is nothing new to show
+    share: float  # of the work that is done
+    step: int = 0  # of the sampler; 0 is the estimate
+    time: float = math.nan  # this and the energies are NaN unless a sampling step's picture is shown
     rain_energy: float = math.nan
     content_energy: float = math.nan
 
 
-@dataclass(frozen=True)
+@dataclass
 class Estimate:
-    """What a batch of tiles gives before the sliders come into it."""
+    """What a photo gives before the sliders come into it."""
 
-    rainy: Tensor
-    options: tuple[bool, bool]  # of `rain_layers`
-    layers: Tensor
-    openings: list[Openings]  # one a tile
+    pixels: np.ndarray
+    photo: Tensor  # 1×3×H×W, still in the pixels' type
+    rain: Tensor  # in half precision
+    guide: Guide | None = None
+
+    @property
+    def factor(self) -> int:
+        return pyramid.factor_within(self.photo, SAMPLED_PIXELS)
+
+    def picture(self, area: tiling.Tile, sample: Sample | None = None) -> np.ndarray:
+        """That area of the result, at full size. With no sample, it is the estimate itself."""
+        canvas, top = np.empty((*area.shape, 3), self.pixels.dtype), area.rows.start
+        for strip in pyramid.strips(area):
+            rain = strip.of(self.rain).float()
+            if sample:
+                rain = Sample(*(pyramid.enlarged(maps, self.factor, strip) for maps in sample)).rain(rain)
+            levels = runtime.to_levels(_less(pyramid.unit(strip.of(self.photo)), rain)[0], canvas.dtype)
+            canvas[strip.rows.start - top : strip.rows.stop - top] = levels.cpu().numpy()
+        return canvas
+
+    def sampled(self, sample: Sample, guide: Guide) -> Tensor:
+        """The result at the size that it was sampled at, rounded as it is delivered."""
+        white = np.iinfo(self.pixels.dtype).max
+        return _less(guide.rainy, sample.rain(guide.rain)).mul_(white).round_().div_(white)
+
+
+def _less(picture: Tensor, rain: Tensor) -> Tensor:
+    visible = rain.mean(1, keepdim=True).abs_().div_(FAINTEST).sub_(1).clamp_(0, 1)
+    return torch.addcmul(picture, rain, visible, value=-1)
 
 
 class PhotoDerainer:
     """Photos are H×W×3 RGB arrays, uint8 or uint16. Each network is loaded when it is first needed."""
 
     def __init__(self, device: str | None = None, weights: str | Path | None = None, prior: str | None = None) -> None:
-        heap.keep_freed_memory()
         self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
-        self._prior_name, self._budget = prior, tiling.Budget(runtime.batch_pixels(self.device), FAST_TILE)
+        self._prior_name = prior
         self._kept: Estimate | None = None
-        self.noised_reference = False  # compare with x_t, not x_0, in `guided`: the paper's Table 7
 
     @cached_property
     def estimator(self) -> RainEstimator:
@@ -71,7 +93,7 @@ class PhotoDerainer:
         return ImageEncoder(self.device)
 
     @cached_property
-    def prior(self) -> Prior:
+    def prior(self) -> paper.Prior:
         if self._prior_name:
             return HubPrior(self._prior_name, self.device)
         network = runtime.ready(CleanPrior, self._folder, self.device)
@@ -82,72 +104,71 @@ class PhotoDerainer:
 
         return denoise
 
+    def guide(self, rainy: Tensor, rain: Tensor) -> Guide:
+        return Guide(rainy, rain, Critic(self.encoder, self.prompts))
+
     def run(self, pixels: np.ndarray, settings: PhotoSettings) -> np.ndarray:
-        return deque(self._run(pixels, settings, 0, every_step=False), maxlen=1)[0].picture
-
-    def steps(self, pixels: np.ndarray, settings: PhotoSettings, whole: int = 0) -> Iterator[PhotoStep]:
-        """The picture after the estimator and after each sampling step. The last is the same as `run`'s.
-
-        For a region of a photo, `whole` is that photo's number of pixels, so that the region is treated alike.
-        """
-        return self._run(pixels, settings, whole, every_step=True)
-
-    def _run(self, pixels: np.ndarray, settings: PhotoSettings, whole: int, every_step: bool) -> Iterator[PhotoStep]:
-        if self._prior_name and settings.preset != "paper":
-            raise DerainError(f"{self._prior_name}: another prior works only with the paper preset")
-        large = max(pixels[..., 0].size, whole) > LARGE
-        while True:
-            side = self._budget.side if settings.preset == "fast" else min(self._budget.side, SAMPLED_TILE)
-            tiles = tiling.tiles(pixels.shape[0], pixels.shape[1], side)
-            try:
-                yield from self._tiles(pixels, tiles, settings, large, every_step)
-                break
-            except torch.OutOfMemoryError:
-                self._budget.shrink(math.prod(tiles[0].shape), len(tiles))
-        if len(tiles) > 1:
-            heap.release_freed_memory()
+        return cast(np.ndarray, deque(self.steps(pixels, settings, watch=False), maxlen=1)[0].picture)
 
     @torch.no_grad()
-    def _tiles(
-        self, pixels: np.ndarray, tiles: list[tiling.Tile], settings: PhotoSettings, large: bool, every_step: bool
+    def steps(
+        self, pixels: np.ndarray, settings: PhotoSettings, region: tuple[slice, slice] | None = None, watch: bool = True
     ) -> Iterator[PhotoStep]:
-        canvas = pixels.copy()
-        generator = torch.Generator(self.device).manual_seed(settings.seed)
-        stages, done = 1 if settings.preset == "fast" else settings.steps + 1, 0
-        for batch in self._budget.batches(tiles):
-            areas = [(tile.rows, tile.columns) for tile in batch]
-            rainy = runtime.to_tensor(np.stack([pixels[area] for area in areas]), self.device)
-            estimate = self._estimate(rainy, (large, settings.preset != "guided"), keep=every_step and len(tiles) == 1)
-            for index, (tile, area) in enumerate(zip(batch, areas, strict=True)):
-                earlier = runtime.to_tensor(canvas[area], self.device)
-                for picture, time, energies in self._pictures(estimate, index, settings, generator):
-                    done += 1
-                    if every_step or done % stages == 0:  # fetching a picture makes the host wait for the device
-                        canvas[area] = runtime.to_levels(tile.fade_in(earlier, picture)[0], pixels.dtype).cpu().numpy()
-                        yield PhotoStep(canvas, done, len(tiles) * stages, time, *energies.tolist())
+        """The run's progress. The last step holds the result, or exactly that `region` (rows, columns) of it.
 
-    def _estimate(self, rainy: Tensor, options: tuple[bool, bool], keep: bool) -> Estimate:
-        """Someone who is tuning sends the same photo again and again, so its estimate is worth keeping."""
-        estimate = self._kept
-        if not (keep and estimate and estimate.options == options and torch.equal(estimate.rainy, rainy)):
-            estimate = Estimate(rainy, options, rain_layers(self.estimator, rainy, *options), [{} for _ in rainy])
-        self._kept = estimate if keep else None
+        With `watch`, the estimate and each sampling step are shown too. Someone who watches sends the same photo again
+        and again, so what no setting changes is kept for the next call.
+        """
+        if self._prior_name and settings.preset != "paper":
+            raise DerainError(f"{self._prior_name}: another prior works only with the paper preset")
+        if self._kept and not _same(self._kept.pixels, pixels):
+            self._kept = None
+        estimator = Estimator(self.estimator, tiling.Budget(runtime.batch_pixels(self.device), TILE))
+        count = 0 if settings.preset == "fast" else settings.steps
+        ready = 1 / (1 + count * min(SAMPLED_PIXELS / pixels[..., 0].size, 1))  # roughly the estimate's share
+        try:
+            estimate = self._kept or (yield from self._estimate(pixels.copy() if watch else pixels, estimator, ready))
+            area = tiling.Tile(*region) if region else pyramid.whole(estimate.photo)
+            if watch:
+                self._kept = estimate
+            if not (count and estimate.guide):  # else the first sampling step is only a moment away
+                yield PhotoStep(estimate.picture(area) if watch or not count else None, ready)
+            if count:
+                yield from self._sample(estimate, estimator, settings, area, watch, ready)
+        except torch.OutOfMemoryError as error:
+            raise DerainError("the GPU is out of memory for this photo; free some, or use --device cpu") from error
+
+    def _estimate(self, pixels: np.ndarray, estimator: Estimator, share: float) -> Generator[PhotoStep, None, Estimate]:
+        photo = runtime.upload(pixels, self.device)[None].permute(0, 3, 1, 2)
+        estimate = Estimate(pixels, photo, torch.zeros_like(photo, dtype=torch.float16))
+        for done in estimator.search(estimate.rain, photo):
+            yield PhotoStep(None, share * done)
+        if estimate.factor > 1:
+            heap.release_freed_memory()
         return estimate
 
-    def _pictures(
-        self, estimate: Estimate, index: int, settings: PhotoSettings, generator: torch.Generator
-    ) -> Iterator[tuple[Tensor, float, Tensor]]:
-        """One tile's picture, time and energies at each stage."""
-        rainy, layers = estimate.rainy[index : index + 1], estimate.layers[index]
-        yield rainy - layers[len(layers) // 2], math.nan, torch.full((2,), math.nan)
-        if settings.preset == "fast":
-            return
-        parts = self.prior, self.encoder, self.prompts, settings
-        denoiser = (
-            Guided(rainy, layers, *parts, estimate.openings[index], generator if self.noised_reference else None)
-            if settings.preset == "guided"
-            else Paper(rainy, *parts, generator)
-        )
-        y = sde.perturb(2 * denoiser.start - 1, denoiser.times[0], generator)  # Algorithm 1, line 1
-        for time, denoised in zip(denoiser.times, sde.sample(denoiser, y, denoiser.times, generator), strict=False):
-            yield denoised / 2 + 0.5, time, denoiser.energies
+    def _sample(
+        self,
+        estimate: Estimate,
+        estimator: Estimator,
+        settings: PhotoSettings,
+        area: tiling.Tile,
+        watch: bool,
+        ready: float,
+    ) -> Iterator[PhotoStep]:
+        if estimate.guide is None:
+            estimate.guide = self.guide(*(pyramid.shrunk(m, estimate.factor) for m in (estimate.photo, estimate.rain)))
+        guide = estimate.guide
+        paper_run = settings.preset == "paper"
+        samples = paper.sample(guide, self.prior, settings) if paper_run else sampler.sample(guide, estimator, settings)
+        for step, (sample, time) in enumerate(samples, 1):
+            share = 1 - (1 - ready) * (1 - step / settings.steps)
+            if watch:
+                energies = guide.read(estimate.sampled(sample, guide)).energies(guide.original)
+                yield PhotoStep(estimate.picture(area, sample), share, step, time, *energies.tolist())
+            else:
+                yield PhotoStep(estimate.picture(area, sample) if step == settings.steps else None, share, step)
+
+
+def _same(first: np.ndarray, second: np.ndarray) -> bool:
+    return first.dtype == second.dtype and np.array_equal(first, second)

@@ -26,21 +26,9 @@ def sigma(t: float) -> float:
     return math.sqrt(variance(t)) / signal(t)
 
 
-def time_of(noise: float) -> float:
-    """The inverse of `sigma`."""
-    slope = BETA_MAX - BETA_MIN
-    return (math.sqrt(BETA_MIN**2 + 2 * slope * math.log1p(noise**2)) - BETA_MIN) / slope
-
-
 def even_times(start: float, steps: int) -> list[float]:
     """Algorithm 1, lines 2 to 5."""
     return [start * i / steps for i in range(steps, -1, -1)]
-
-
-def geometric_times(start: float, steps: int, last_sigma: float) -> list[float]:
-    """Times whose noise falls by a constant ratio. Even steps would all be far noisier than any rain."""
-    first = sigma(start)
-    return [*(time_of(first * (last_sigma / first) ** (i / max(steps - 1, 1))) for i in range(steps)), 0.0]
 
 
 def noise_like(like: Tensor, generator: torch.Generator) -> Tensor:

@@ -1,11 +1,14 @@
 """What a user can choose about a photo run. Imports no torch, so that front ends can read it cheaply."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 from derain_core.errors import DerainError
 
 PRESETS = ("fast", "guided", "paper")
 RANGES = {"lambda1": (0, 365), "lambda2": (0, 3.6), "ts": (0.01, 1), "steps": (1, 1000), "seed": (0, 2**32 - 1)}
+# A larger photo is sampled whole at a half, a quarter or less of its size, so that one judgement holds for all of it.
+SAMPLED_PIXELS = 2_200_000
 
 
 @dataclass(frozen=True)
@@ -26,5 +29,7 @@ class PhotoSettings:
             value = getattr(self, name)
             if not low <= value <= high:
                 raise DerainError(f"{name} must be from {low} to {high}, not {value}")
-            if name in ("steps", "seed") and not isinstance(value, int):
-                raise DerainError(f"{name} must be a whole number, not {value}")
+            if name in ("steps", "seed"):
+                if not isinstance(value, Integral):
+                    raise DerainError(f"{name} must be a whole number, not {value}")
+                object.__setattr__(self, name, int(value))  # torch takes no NumPy integer as a seed

@@ -11,7 +11,7 @@ FOLDERS = {
     "clips": "dry clips: video files or folders of frames",
     "pairs": "rainy and clean pairs, in the Rain100L, Rain800 or NTURain layout",
     "streaks": "ready-made rain layers, white on black",
-    "rainy": "rainy photos with no clean twin, for the prompts",
+    "rainy": "photos and clips of real rain, with no clean twin",
 }
 
 
@@ -30,6 +30,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--rate", type=_positive, default=1e-3, help="peak learning rate (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--compile", action="store_true", help="use torch.compile: a slower start, then faster steps")
+    parser.add_argument("--bfloat16", action="store_true", help="faster on a CPU with AVX-512 BF16 or AMX; else slower")
     options.add_device(parser)
     parser.set_defaults(run=_run)
 
@@ -46,7 +47,7 @@ def _run(args: argparse.Namespace) -> None:
     from derain_core.training.scenes import Sources
 
     sources = Sources(**{name: getattr(args, name) for name in FOLDERS})
-    plan = Plan(args.minutes, args.steps, args.rate, args.seed, args.compile)
+    plan = Plan(args.minutes, args.steps, args.rate, args.seed, args.compile, args.bfloat16)
     train_part(args.part, sources, plan, args.output, args.device, args.start)
 
 

@@ -55,6 +55,15 @@ def picture_paths(folder: Path) -> list[Path]:
     return paths
 
 
+def photos_and_clips(folder: Path) -> tuple[list[Path], list[Path]]:
+    photos, clips = (
+        [p for part in tree(folder) for p in list_files(part, kind)] for kind in (PHOTO_FORMATS, CONTAINERS)
+    )
+    if not (photos or clips):
+        raise DerainError(f"{folder}: holds no pictures or clips")
+    return photos, clips
+
+
 def video_shots(path: Path) -> Iterator[list[np.ndarray]]:
     """A few runs of consecutive frames, spread over a video file."""
     capture = cv2.VideoCapture(str(path))

@@ -1,5 +1,6 @@
 """The one training loop: seeded, resumable, and bounded by time or by steps."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,13 +8,15 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from safetensors.torch import load_file
+from safetensors.torch import load
 from torch import Tensor
 from torchvision.utils import save_image
 
 from derain_core import checkpoint
+from derain_core.errors import DerainError
 from derain_core.media.faults import blame
 from derain_core.training.optimiser import Optimiser
+from derain_core.training.selection import Selection
 from derain_core.training.tasks import Task
 
 Step = Callable[[], tuple[Tensor, list[Tensor]]]
@@ -28,6 +31,7 @@ class Plan:
     rate: float = 1e-3
     seed: int = 0
     compile: bool = False
+    bfloat16: bool = False  # on a CPU; CUDA always uses it
     save_seconds: float = 30
 
     def progress(self, step: int, seconds: float) -> float:
@@ -62,22 +66,29 @@ def state_file(folder: Path, part: str) -> Path:
 
 def train(task: Task, plan: Plan, folder: Path) -> None:
     """Trains `task.network`, and keeps its checkpoint, sample pictures and resumable state in `folder`."""
-    network, optimiser = task.network, Optimiser(task.network)
+    task.bfloat16 |= plan.bfloat16
+    network, optimiser = task.network, Optimiser(task.network, task.bfloat16)
     shared = dist.is_initialized()
     rank = dist.get_rank() if shared else 0
     clock = torch.zeros(2, dtype=torch.float64)  # steps, seconds
     state = {"clock": clock, **optimiser.state, **{f"network.{k}": v for k, v in network.state_dict().items()}}
     state_path = state_file(folder, network.kind)
     folder.mkdir(parents=True, exist_ok=True)
+    selection = Selection(task, folder)
+    state |= {f"average.{name}": tensor for name, tensor in selection.average.state_dict().items()}
     if state_path.exists():
         with blame(state_path, "cannot be resumed: it is damaged, or of another network"):
-            for name, tensor in load_file(state_path).items():
-                state[name].copy_(tensor)
+            stored = load(state_path.read_bytes())  # not mapped: Windows could then not replace the file
+            for name, tensor in state.items():  # a state without an average starts one from its weights
+                tensor.copy_(stored[name if name in stored else name.replace("average.", "network.")])
     done, seconds = int(clock[0]), float(clock[1])
     if plan.progress(done, seconds) >= 1:
         print(f"{network.kind}: this budget is already spent; raise it to go on")
         return
     torch.manual_seed(hash((plan.seed, rank, done)) % 2**32)
+    task.prepare()
+    if rank == 0:
+        selection.begin()
 
     def step() -> tuple[Tensor, list[Tensor]]:
         network.zero_grad()
@@ -91,18 +102,17 @@ def train(task: Task, plan: Plan, folder: Path) -> None:
 
     def save(losses: list[float], pictures: list[Tensor]) -> None:
         clock.copy_(torch.tensor([done, seconds], dtype=torch.float64))
-        task.finish()
+        if not (math.isfinite(sum(losses)) and all(tensor.isfinite().all() for tensor in state.values())):
+            raise DerainError(f"training diverged by step {done}; the last good weights are kept. Lower --rate")
+        share = min(plan.progress(done, seconds), 1)
         checkpoint.write_tensors(state, state_path, {})
-        checkpoint.store(network, folder)
+        verdict = selection.offer(share)
         if pictures:
             save_image(
                 torch.cat([row[:8] for row in pictures]), folder / f"{network.kind}.png", nrow=len(pictures[0][:8])
             )
-        share = min(plan.progress(done, seconds), 1)
-        print(
-            f"{network.kind}: {share:4.0%}  step {done}  {seconds:.0f} s  loss {sum(losses) / len(losses):.5f}",
-            flush=True,
-        )
+        loss = sum(losses) / len(losses)
+        print(f"{network.kind}: {share:4.0%}  step {done}  {seconds:.0f} s  loss {loss:.5f}{verdict}", flush=True)
 
     if plan.compile:
         task.compile()
@@ -116,6 +126,7 @@ def train(task: Task, plan: Plan, folder: Path) -> None:
         for _ in range(min(10, (plan.steps or done + 10) - done) if graphed else 1):  # keeps the device fed
             loss, pictures = run()
             done += 1
+            selection.update(done)
         losses.append(loss.item())
         spent = torch.tensor(time.monotonic() - began, device=loss.device)
         if shared:  # every process must see the same clock, or they would stop at different steps

@@ -11,13 +11,11 @@ from torch import Tensor, nn
 WEIGHT_DECAY = 0.1
 
 
-def _orthogonalise(matrices: Tensor) -> Tensor:
+def _orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """Newton-Schulz steps that bring every singular value of a batch of matrices near 1."""
     if matrices.shape[1] > matrices.shape[2]:
-        return _orthogonalise(matrices.mT).mT
-    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(
-        torch.bfloat16 if matrices.is_cuda else torch.float32
-    )
+        return _orthogonalise(matrices.mT, dtype).mT
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
@@ -25,7 +23,8 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, bfloat16: bool) -> None:
+        self.dtype = torch.bfloat16 if bfloat16 else torch.float32
         self.parameters = [p for p in network.parameters() if p.requires_grad]
         self.rate = self.parameters[0].new_zeros(())
         # Parameters of one shape are updated together: on a GPU, the number of kernels is the cost.
@@ -47,7 +46,7 @@ class Optimiser:
             )
             weights, mean = torch.stack(group), self.state[f"mean.{shape}"].lerp_(gradient, 0.08)
             if weights.ndim > 2 and min(weights.shape[1], weights[0, 0].numel()) >= 12:
-                update = _orthogonalise(mean.lerp(gradient, 0.08).flatten(2))
+                update = _orthogonalise(mean.lerp(gradient, 0.08).flatten(2), self.dtype)
                 # The factor gives the update Adam's size, so that one rate serves both.
                 update = (update * (0.2 * max(update.shape[1:]) ** 0.5)).reshape(weights.shape) + WEIGHT_DECAY * weights
             else:

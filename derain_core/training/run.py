@@ -38,11 +38,16 @@ def train_part(
     if result.exists() and not (in_place or state_file(folder, part).exists()):
         raise DerainError(f"{result}: already exists, with no run to resume; choose another -o, or --start from there")
     target = choose_device(device)
+    if target.type not in task.shapes:
+        raise DerainError(f"training runs on CUDA or the CPU, not on {target.type}")
+    if folder.exists() and not folder.is_dir():
+        raise DerainError(f"{folder}: is a file; -o must be a folder")
     if "LOCAL_RANK" in os.environ:  # under torchrun or accelerate
         if target.type == "cuda":
             target = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-            torch.cuda.set_device(target)
         dist.init_process_group("nccl" if target.type == "cuda" else "gloo")
+    if target.type == "cuda" and target.index is not None:
+        torch.cuda.set_device(target)  # streams and graphs are made on the current device, whatever the tensors' is
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(plan.seed)  # every process starts from the same weights
     if start:

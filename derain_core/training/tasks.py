@@ -1,15 +1,16 @@
 """What each network learns from: a batch from the scenes, and a loss on it."""
 
-from typing import ClassVar, Generic
+from copy import copy
+from typing import ClassVar, Generic, Self
 
 import torch
 from torch import Tensor
 
 from derain_core.checkpoint import N, Network
 from derain_core.photo.networks import EXPECTILES, CleanPrior, RainEstimator
-from derain_core.training.camera import luma
-from derain_core.training.chance import Dice
 from derain_core.training.scenes import Scenes
+from derain_core.training.synthesis.camera import luma
+from derain_core.training.synthesis.draws import Draws
 from derain_core.video import lie
 from derain_core.video.network import CENTRE, FRAMES, VideoNetwork
 
@@ -20,21 +21,38 @@ class Task(Generic[N]):
     network_type: ClassVar[type[Network]]
     shapes: ClassVar[dict[str, tuple[int, int]]]  # batch and crop size, by device type
     graphable = True
+    VALIDATION_SAMPLES = 384
 
     def __init__(self, network: N, scenes: Scenes) -> None:
         self.network, self.scenes = network, scenes
         self.count, self.size = self.shapes[scenes.device.type]
-        self.cuda = scenes.device.type == "cuda"
-        self.dice = Dice(self.count, scenes.device)
+        self.cuda = self.bfloat16 = scenes.device.type == "cuda"
+        self.draws = Draws(self.count, scenes.device)
 
     def half(self) -> torch.autocast:
-        return torch.autocast("cuda", torch.bfloat16, enabled=self.cuda, cache_enabled=False)
+        return torch.autocast(self.scenes.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
 
     def compile(self) -> None:
         self.network.compile()
 
+    def prepare(self) -> None:
+        """Readies the material for the network as it is at the start of a sitting."""
+
     def step(self) -> tuple[Tensor, list[Tensor]]:
         raise NotImplementedError
+
+    def held_out(self, network: N) -> Self:
+        """The same task for another network, on the scenes that training leaves out."""
+        twin = copy(self)
+        twin.network, twin.scenes = network, Scenes(self.scenes.sources, self.scenes.device, 0, held_out=True)
+        return twin
+
+    @torch.no_grad()
+    def validate(self) -> float:
+        """The mean loss on samples that are the same at every call."""
+        with torch.random.fork_rng([self.scenes.device] if self.cuda else []):
+            torch.manual_seed(0)
+            return torch.stack([self.step()[0] for _ in range(self.VALIDATION_SAMPLES // self.count)]).mean().item()
 
     def finish(self) -> None:
         """Brings the network into the state in which it is stored."""
@@ -46,25 +64,35 @@ def _rmse(error: Tensor, weight: Tensor | float = 1.0) -> Tensor:
     Brightness errors weigh more than colour errors, as they do for the eye.
     """
     squared = 0.5 * error.square().mean(-3) + 0.5 * luma(error).square()
-    return ((weight * squared).mean((-2, -1)) + 2e-6).sqrt().mean()
+    return ((weight * squared).mean((-2, -1)) + 2e-6).sqrt()
 
 
 class EstimatorTask(Task[RainEstimator]):
     network_type = RainEstimator
-    shapes: ClassVar = {"cuda": (32, 192), "cpu": (4, 96)}
+    shapes: ClassVar = {"cuda": (32, 192), "cpu": (12, 160)}
+    LAYER_WEIGHTS = (0.08, 0.67, 0.25)
+
+    def __init__(self, network: RainEstimator, scenes: Scenes) -> None:
+        super().__init__(network, scenes)
+        network.config["repeatable"] = bool(scenes.sources.clean or scenes.sources.clips)  # pairs hold no dry input
+
+    def prepare(self) -> None:
+        with self.half():
+            self.scenes.mine(self.network, self.size + 32)
 
     def step(self) -> tuple[Tensor, list[Tensor]]:
         rainy, clean = (clips[:, 0] for clips in self.scenes.photos(self.count, self.size))
         with self.half():
             layers = self.network(rainy)
-        loss = rainy.new_zeros(())
+        errors = []
         for layer, level in zip(layers.unbind(1), EXPECTILES, strict=True):
             left = rainy - layer - clean
             # Expectile regression: the aggressive layer pays more for rain left behind, the cautious for overshoot.
-            loss = loss + _rmse(left, torch.where(luma(left) > 0, 2 * level, 2 - 2 * level)) * (
-                0.7 if level == 0.5 else 0.15
-            )
-        return loss, [rainy, rainy - layers[:, 1], clean]
+            errors.append(_rmse(left, torch.where(luma(left) > 0, 2 * level, 2 - 2 * level)))
+        # The aggressive layer is the rain given that it rains. Whether it does is for the sampler's energies to say.
+        errors[2] = errors[2] * (rainy != clean).flatten(1).any(1)
+        loss = torch.stack([weight * error.mean() for weight, error in zip(self.LAYER_WEIGHTS, errors, strict=True)])
+        return loss.sum(), [rainy, rainy - layers[:, 1], clean]
 
 
 class PriorTask(Task[CleanPrior]):
@@ -73,7 +101,9 @@ class PriorTask(Task[CleanPrior]):
 
     def step(self) -> tuple[Tensor, list[Tensor]]:
         clean = self.scenes.clean(self.count, self.size)[:, 0]
-        sigma = torch.where(self.dice.chance(0.1), self.dice.log_uniform(1, 80), self.dice.log_uniform(0.004, 1))[:, 0]
+        sigma = torch.where(self.draws.chance(0.1), self.draws.log_uniform(1, 80), self.draws.log_uniform(0.004, 1))[
+            :, 0
+        ]
         noisy = clean + sigma * torch.randn_like(clean)
         with self.half():
             denoised = self.network(noisy, sigma)
@@ -95,12 +125,12 @@ class VideoTask(Task[VideoNetwork]):
 
     def _window(self) -> tuple[Tensor, Tensor]:
         """Frame indices and presence (N×5) that imitate a clip's ends, repeated frames, cuts and very short clips."""
-        dice = self.dice
-        offset = torch.arange(FRAMES, device=dice.device) - CENTRE
-        kind, side = dice.uniform().view(-1, 1), torch.where(dice.chance(0.5), 1, -1).view(-1, 1)
+        draws = self.draws
+        offset = torch.arange(FRAMES, device=draws.device) - CENTRE
+        kind, side = draws.uniform().view(-1, 1), torch.where(draws.chance(0.5), 1, -1).view(-1, 1)
         order = torch.where(kind < 0.06, offset.abs() * side, offset)
         order = torch.where((kind > 0.06) & (kind < 0.11), (offset * side) // 2 * side, order)
-        reach = torch.where(dice.chance(0.6), 0, 1).view(-1, 1)
+        reach = torch.where(draws.chance(0.6), 0, 1).view(-1, 1)
         present = torch.where(kind > 0.95, offset == 0, (kind < 0.87) | (offset * side <= reach))
         return order + CENTRE, present
 
@@ -113,7 +143,7 @@ class VideoTask(Task[VideoNetwork]):
             clean[:, CENTRE],
         )
         # Half of the missing frames show another scene instead, since the network has to find cuts by itself.
-        foreign = ~present & self.dice.chance(0.5).view(-1, 1)
+        foreign = ~present & self.draws.chance(0.5).view(-1, 1)
         rainy = torch.where(foreign[..., None, None, None], rainy.roll(1, 0), rainy)
         with self.half():
             aligned = self.network.align(
@@ -128,4 +158,4 @@ class VideoTask(Task[VideoNetwork]):
         )
         # Alone, the paper's loss lets the angles collapse to zero, and leaves the cores of faint streaks.
         supervised = ((angles - roll).abs() * (known[:, None] & present)).mean()
-        return paper + supervised + 2 * _rmse(restored - clean), [aligned.centre, restored, clean]
+        return paper + supervised + 2 * _rmse(restored - clean).mean(), [aligned.centre, restored, clean]

@@ -5,7 +5,7 @@ import gradio as gr
 from derain_core.media.clip_reader import read_clip
 from derain_core.photo.settings import PRESETS, RANGES, PhotoSettings
 from derain_core.ui.desk import NETWORK_QUEUE
-from derain_core.ui.engine import Count, Engine, Stream
+from derain_core.ui.engine import Engine, Stream
 from derain_core.ui.photo_controls import read_settings
 from derain_core.ui.scratch import Workspace
 from derain_core.ui.shutdown import interruptible
@@ -46,6 +46,6 @@ def add_endpoints(engine: Engine) -> None:
             )
 
 
-def _finish(job: Stream[Count]) -> None:
+def _finish(job: Stream[object]) -> None:
     for _ in interruptible(job):
         pass

@@ -14,7 +14,7 @@ from derain_core.errors import DerainError
 from derain_core.media.clip import Clip
 from derain_core.media.photo_reader import open_image, read_photo
 from derain_core.media.photo_writer import write_photo
-from derain_core.photo.settings import PhotoSettings
+from derain_core.photo.settings import SAMPLED_PIXELS, PhotoSettings
 from derain_core.report import draw_attention
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Stream = Generator[T, None, None]
 Count = tuple[int, int]  # done, total
+Area = tuple[slice, slice]  # rows, columns
 
 _loading = Lock()  # a page that opens and a job that starts must not both import torch
 
@@ -54,11 +55,14 @@ class Engine:
 
         return describe(device)
 
-    def photo_steps(self, pixels: np.ndarray, settings: PhotoSettings, whole: int = 0) -> "Stream[PhotoStep]":
+    def photo_steps(
+        self, pixels: np.ndarray, settings: PhotoSettings, region: Area | None = None
+    ) -> "Stream[PhotoStep]":
         work = photo_work(pixels.shape[1], pixels.shape[0], settings)
-        return self.run(work, self._photo_steps, pixels, settings, whole)
+        return self.run(work, self._photo_steps, pixels, settings, region)
 
-    def restore_photo(self, source: Path, output: Path, settings: PhotoSettings) -> Stream[Count]:
+    def restore_photo(self, source: Path, output: Path, settings: PhotoSettings) -> Stream[float]:
+        """Yields the share done."""
         with open_image(source) as image:
             work = photo_work(*image.size, settings)
         return self.run(work, self._restore_photo, source, output, settings)
@@ -75,14 +79,15 @@ class Engine:
         """Runs a task here. `work`, the megapixels that pass through a network, matters where time is rationed."""
         return task(*arguments)
 
-    def _photo_steps(self, pixels: np.ndarray, settings: PhotoSettings, whole: int) -> "Stream[PhotoStep]":
-        yield from self.photo.steps(pixels, settings, whole)
+    def _photo_steps(self, pixels: np.ndarray, settings: PhotoSettings, region: Area | None) -> "Stream[PhotoStep]":
+        yield from self.photo.steps(pixels, settings, region)
 
-    def _restore_photo(self, source: Path, output: Path, settings: PhotoSettings) -> Stream[Count]:
+    def _restore_photo(self, source: Path, output: Path, settings: PhotoSettings) -> Stream[float]:
         photo = read_photo(source)
-        for step in self.photo.steps(photo.pixels, settings):
-            yield step.done, step.total
-        photo = replace(photo, pixels=step.picture)  # frees the input before the encoder needs the memory
+        for step in self.photo.steps(photo.pixels, settings, watch=False):
+            if step.picture is not None:
+                photo = replace(photo, pixels=step.picture)  # frees the input before the encoder needs the memory
+            yield step.share
         write_photo(photo, output)
 
     def _restore_clip(self, clip: Clip, output: Path, report: Path | None) -> Stream[Count]:
@@ -96,7 +101,8 @@ class Engine:
 
 def photo_work(width: int, height: int, settings: PhotoSettings) -> float:
     """CLIP costs the same on any photo, so a small one counts as a megapixel."""
-    return max(width * height / 1e6, 1) * (1 if settings.preset == "fast" else 1 + settings.steps)
+    megapixels = max(width * height / 1e6, 1)
+    return megapixels + (0 if settings.preset == "fast" else settings.steps * min(megapixels, SAMPLED_PIXELS / 1e6))
 
 
 def clip_work(clip: Clip) -> float:

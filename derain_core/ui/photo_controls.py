@@ -22,23 +22,21 @@ class Dial(NamedTuple):
 
 DIALS = {
     "lambda1": Dial("λ1", "Rain removal", "Higher removes more.", 0, 219, 1, (0, 73, 146, 219)),
-    "lambda2": Dial("λ2", "Faithfulness", "Higher keeps more original.", 0, 2.16, 0.01, (0, 0.72, 1.44, 2.16)),
-    "ts": Dial("Ts", "Start time", "Later steers for longer.", 0.05, 1, 0.01, (0.05, 0.4, 0.7, 1)),
-    "steps": Dial("N", "Steps", "More are finer, but slower.", 1, 50, 1, (1, 4, 8, 16)),
+    "lambda2": Dial("λ2", "Faithfulness", "Higher keeps more original.", 0, 2.88, 0.01, (0, 0.72, 2.16, 2.88)),
+    "ts": Dial("Ts", "Start time", "Later trades detail for stubborn rain.", 0.05, 1, 0.01, (0.05, 0.4, 0.7, 1)),
+    "steps": Dial("N", "Steps", "More are smoother, but slower.", 1, 50, 1, (1, 4, 8, 16)),
 }
 PRESET_HINTS = {
-    "fast": "The rain estimator alone, in one pass. The sliders do not apply.",
-    "guided": "The fast result, refined by CLIP-guided diffusion.",
-    "paper": "For reference only: the algorithm as printed. It needs 40 steps or more and does not preserve the photo.",
+    "fast": "The rain estimator alone. The sliders do not apply.",
+    "guided": "Diffusion takes the rain that is left, and CLIP spares what is not rain.",
 }
-PAPER_STEPS = 40
 
 
 class PhotoControls:
     def __init__(self) -> None:
         defaults = PhotoSettings()
         self.preset = gr.Radio(
-            [("Fast", "fast"), ("Guided", "guided"), ("Paper", "paper")],
+            [("Fast", "fast"), ("Guided", "guided")],
             value=defaults.preset,
             label="Preset",
             info=PRESET_HINTS[defaults.preset],
@@ -69,9 +67,7 @@ class PhotoControls:
         self.changes: list[Any] = [*released, self.seed.submit, self.seed.blur, chosen.then, was_reset.then]
 
     def _set(self, values: dict[str, Any]) -> dict[Any, Any]:
-        """Each preset comes with the number of steps that it needs."""
         preset = values["preset"]
-        values = {"steps": PAPER_STEPS if preset == "paper" else PhotoSettings().steps} | values
         updates: dict[Any, Any] = {self.preset: gr.update(value=preset, info=PRESET_HINTS[preset])}
         for name, control in {**self.sliders, "seed": self.seed}.items():
             value = {"value": values[name]} if name in values else {}

@@ -1,12 +1,13 @@
 """The photo tab's jobs: tuning, sweeping a slider, and deraining whole photos."""
 
-import math
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 from zipfile import ZipFile
 
 import gradio as gr
+import numpy as np
 
 from derain_core import plots
 from derain_core.errors import DerainError
@@ -48,20 +49,23 @@ class PhotoJobs:
             view.energies: widgets.note("These come with the guided steps.", "placeholder"),
         }
         rain_energies, content_energies = [], []
-        with closing(self.engine.photo_steps(photo.pixels, settings, sample.whole)) as steps:
+        with closing(self.engine.photo_steps(sample.whole_pixels(photo), settings, sample.region)) as steps:
             for step in steps:
-                result, share = replace(photo, pixels=step.picture), step.done / step.total
+                if step.picture is None:
+                    yield desk.busy(f"Looking for rain{watch.left(step.share) or '…'}", step.share)
+                    continue
+                result, share = replace(photo, pixels=step.picture), step.share
                 rain = Photo(plots.removed_rain(photo.pixels, step.picture))
-                updates[view.comparison] = sample.before, show(result, folder / f"{step.done}.png")
-                updates[view.rain] = show(rain, folder / f"{step.done}.jpg")
-                if math.isnan(step.rain_energy):
+                updates[view.comparison] = sample.before, show(result, folder / f"{step.step}.png")
+                updates[view.rain] = show(rain, folder / f"{step.step}.jpg")
+                if not step.step:
                     waiting = "Refining" if self.clip_is_loaded else "Loading CLIP, a one-time download of 408 MB"
                     text = f"The fast result is in. {waiting}…"
                 else:
                     self.clip_is_loaded = True
                     rain_energies.append(step.rain_energy)
                     content_energies.append(step.content_energy)
-                    text = f"Refining: step {step.done - 1} of {step.total - 1}{watch.left(share)}"
+                    text = f"Refining: step {step.step} of {settings.steps}{watch.left(share)}"
                     if share == 1 or len(rain_energies) % PLOT_EVERY == 0:
                         svg = plots.to_svg(plots.energy_figure(rain_energies, content_energies))
                         updates[view.energies] = widgets.figure(svg, "Rain and content energy at each step")
@@ -83,14 +87,15 @@ class PhotoJobs:
         for index, value in enumerate(dial.sweep):
             caption = f"{dial.symbol} = {value:g}"
             varied = replace(settings, **{name: value})  # type: ignore[arg-type]
-            with closing(self.engine.photo_steps(photo.pixels, varied, sample.whole)) as steps:
+            with closing(self.engine.photo_steps(sample.whole_pixels(photo), varied, sample.region)) as steps:
                 for step in steps:
-                    share = (index + step.done / step.total) / len(dial.sweep)
+                    share = (index + step.share) / len(dial.sweep)
                     text = f"Sweeping: {caption}{watch.left(share)}"
                     yield desk.busy(text, share)
-            rain = Photo(plots.removed_rain(photo.pixels, step.picture))
+            picture = cast(np.ndarray, step.picture)  # the last step always has one
+            rain = Photo(plots.removed_rain(photo.pixels, picture))
             # The results fill the first row, and their rain the second.
-            shown.insert(index, (show(replace(photo, pixels=step.picture), folder / f"{index}.png"), caption))
+            shown.insert(index, (show(replace(photo, pixels=picture), folder / f"{index}.png"), caption))
             shown.append((show(rain, folder / f"{index}.jpg"), f"Rain, {caption}"))
             yield {self.view.sweep: gr.Gallery(shown if share == 1 else shown[: index + 1], visible=True)}
         yield desk.ended(f"Swept {dial.symbol} in {watch.elapsed()}.")
@@ -103,9 +108,9 @@ class PhotoJobs:
         for index, (source, name) in enumerate(zip(sources, names, strict=True)):
             yield desk.busy(f"Deraining {source.name}…", index / len(sources))
             try:
-                with closing(self.engine.restore_photo(source, folder / name, settings)) as counts:
-                    for done, total in counts:
-                        share = (index + done / total) / len(sources)
+                with closing(self.engine.restore_photo(source, folder / name, settings)) as shares:
+                    for done in shares:
+                        share = (index + done) / len(sources)
                         yield desk.busy(f"Deraining {source.name}{watch.left(share)}", share)
                 outputs.append(folder / name)
             except FileError as error:

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from derain_core.media.photo import Photo
 from derain_core.media.photo_reader import read_photo
 from derain_core.photo.settings import PhotoSettings
 from derain_core.ui.desk import Visit
+from derain_core.ui.engine import Area
 from derain_core.ui.pictures import Region, show
 from derain_core.ui.scratch import check_kept
 
@@ -26,9 +29,13 @@ class Sample:
     aim: Aim
     path: Path
     before: str
-    overview: str | None  # None if the sample is the whole photo
+    overview: str | None = None  # this and the rest are None if the sample is the whole photo
     overview_size: tuple[int, int] = (1, 1)
-    whole: int = 0  # pixels of the photo that a region was cut from
+    whole: Path | None = None  # the pixels that a region was cut from: it is judged with the rest of them
+    region: Area | None = None
+
+    def whole_pixels(self, photo: Photo) -> np.ndarray:
+        return np.load(self.whole) if self.whole else photo.pixels
 
 
 class PhotoVisit(Visit):
@@ -46,10 +53,11 @@ class PhotoVisit(Visit):
             region = Region.around(photo, aim.centre)
             before = show(region.of(photo), folder / "before.png")
             if region.is_whole:
-                self.sample = Sample(aim, aim.source, before, None)
+                self.sample = Sample(aim, aim.source, before)
             else:
                 outlined = region.outlined(photo, OVERVIEW_SIDE)
                 overview = show(Photo(outlined), folder / "overview.jpg")
                 size = outlined.shape[1], outlined.shape[0]
-                self.sample = Sample(aim, Path(before), before, overview, size, photo.pixels[..., 0].size)
+                np.save(whole := folder / "whole.npy", photo.pixels)
+                self.sample = Sample(aim, Path(before), before, overview, size, whole, (region.rows, region.columns))
         return self.sample

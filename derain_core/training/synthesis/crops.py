@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from derain_core.training.chance import Dice
+from derain_core.training.synthesis.draws import Draws
 
 
 def _mirrored(index: Tensor, length: Tensor) -> Tensor:
@@ -15,7 +15,7 @@ def _mirrored(index: Tensor, length: Tensor) -> Tensor:
     return torch.minimum(folded, 2 * length - 1 - folded)
 
 
-class Atlas:
+class CropBank:
     """Holds clips: lists of equal-sized H×W×C uint8 pictures."""
 
     def __init__(self, clips: Sequence[Sequence[np.ndarray]], device: torch.device) -> None:
@@ -25,15 +25,15 @@ class Atlas:
         starts = shapes.prod(1).cumsum(0) - shapes.prod(1)
         self.table = torch.cat([starts[:, None], shapes], 1).to(device)
 
-    def crops(self, dice: Dice, size: int, frames: int = 1) -> Tensor:
+    def crops(self, draws: Draws, size: int, frames: int = 1) -> Tensor:
         """N×frames×C×size×size in [0, 1], flipped at random. Short clips and small pictures are mirrored."""
-        chosen = self.table[torch.randint(len(self.table), (dice.count,), device=dice.device)]
+        chosen = self.table[torch.randint(len(self.table), (draws.count,), device=draws.device)]
         start, length, height, width = chosen[..., None, None, None].unbind(1)
 
         def run(span: int, available: Tensor, axis: int, reverse: float) -> Tensor:
-            steps = torch.arange(span, device=dice.device).view([-1 if a == axis else 1 for a in range(4)])
-            steps = torch.where(dice.chance(reverse)[..., 0], span - 1 - steps, steps)
-            return _mirrored(steps + (dice.uniform()[..., 0] * (available - span + 1)).long(), available)
+            steps = torch.arange(span, device=draws.device).view([-1 if a == axis else 1 for a in range(4)])
+            steps = torch.where(draws.chance(reverse)[..., 0], span - 1 - steps, steps)
+            return _mirrored(steps + (draws.uniform()[..., 0] * (available - span + 1)).long(), available)
 
         index = (
             start

@@ -1,13 +1,24 @@
 """Random draws made on the device. Nothing here waits for the host, so a whole step can run as one CUDA graph."""
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 
-class Dice:
+def portions(count: int, shares: Sequence[float]) -> list[int]:
+    """Splits a batch in proportion to `shares`, so that each kind of sample is rendered only as often as it is used.
+
+    Rounding is at random, on the host. A CUDA graph keeps its first split, which is within one sample of the shares.
+    """
+    offset, sums = 0.999 * float(torch.rand(())), [0, *accumulate(shares)]
+    return [stop - start for start, stop in pairwise(int(count * part / sums[-1] + offset) for part in sums)]
+
+
+class Draws:
     """Draws one value per sample, shaped N×1×1×1×1 to apply to clips (N×T×C×H×W; a photo is a clip of one frame)."""
 
     def __init__(self, count: int, device: torch.device) -> None:
