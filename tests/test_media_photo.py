@@ -9,7 +9,7 @@ from media_files import cut_short, difference, make_clip, names, picture
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from derain_core import DerainError
-from derain_core.media.deep_formats import has_deep_avif
+from derain_core.media.formats.heif import has_deep_avif
 from derain_core.media.photo import Photo
 from derain_core.media.photo_reader import read_photo
 from derain_core.media.photo_writer import write_photo
@@ -154,7 +154,10 @@ def test_deep_avif_passes_at_8_bits_where_opencv_has_none(tmp_path, monkeypatch,
     for file in (source, output):
         assert difference(read_photo(file).pixels, deep.pixels) <= tolerance(".avif")
         assert b"Acme" in read_photo(file).metadata["exif"]
-    assert set(caplog.messages) == {f"{source}: is read at 8 of its 10 bits, as this system's OpenCV has no AVIF"}
+    assert set(caplog.messages) == {
+        f"{source}: is read at 8 of its 10 bits, as this system's OpenCV has no AVIF",
+        f"{output}: is written without the source's depth beyond 8 bits",
+    }
 
 
 def test_deep_rotated_tiff_is_turned_once(tmp_path):

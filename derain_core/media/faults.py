@@ -1,6 +1,7 @@
-"""Turns what codecs and the file system raise into one line that names the file."""
+"""Faults and losses, each as one line that names the file."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,7 +30,19 @@ def blame(path: Path, fault: str) -> Iterator[None]:
         raise
     except Exception as error:
         detail = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if error.args and isinstance(error.args[0], bytes):  # LibRaw's
+            detail = error.args[0].decode(errors="replace")
         raise FileError(path, f"{fault} ({' '.join(detail.split())})") from error
+
+
+def warn(path: Path, cause: str) -> None:
+    """For what the user must know of a job that still succeeds."""
+    logging.getLogger("derain_core.media").warning("%s", FileError(path, cause))
+
+
+def warn_of_losses(output: Path, lost: Iterable[str]) -> None:
+    if names := ", ".join(dict.fromkeys(lost)):
+        warn(output, f"is written without the source's {names}")
 
 
 def check_input(path: Path) -> None:

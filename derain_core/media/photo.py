@@ -18,6 +18,11 @@ PHOTO_FORMATS = {
     **dict.fromkeys((".heic", ".heif", ".hif"), "HEIF"),
     ".avif": "AVIF",
 }
+RAW_SUFFIXES = (
+    *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".srf", ".raf", ".orf", ".rw2", ".rwl"),
+    *(".pef", ".srw", ".mrw", ".3fr", ".iiq", ".erf", ".kdc", ".dcr", ".mos", ".mef"),
+)
+PHOTO_SUFFIXES = (*PHOTO_FORMATS, ".gif", ".jxl", *RAW_SUFFIXES)  # all that is read
 MAX_PHOTO_PIXELS = 250_000_000  # above the 200 megapixels of the largest phone sensors
 
 
@@ -26,7 +31,9 @@ class Photo:
     pixels: np.ndarray
     alpha: np.ndarray | None = None  # H×W, of the pixels' dtype
     grey: bool = False
-    metadata: dict[str, Any] = field(default_factory=dict)  # under the names of Pillow's `save` options
+    metadata: dict[str, Any] = field(
+        default_factory=dict
+    )  # under the names of Pillow's `save` options, where it has one
 
     @classmethod
     def from_channels(cls, channels: np.ndarray, metadata: dict[str, Any] | None = None) -> "Photo":
@@ -40,6 +47,10 @@ class Photo:
         pixels = channels[..., :3] if count > 2 else channels[..., :1].repeat(3, axis=2)
         alpha = None if count % 2 else channels[..., -1].copy()
         return cls(np.require(pixels, requirements=("C", "W")), alpha, count < 3, metadata or {})
+
+    @property
+    def is_transparent(self) -> bool:
+        return self.alpha is not None and bool(self.alpha.min() < np.iinfo(self.alpha.dtype).max)
 
     def channels(self) -> np.ndarray:
         """The inverse of `from_channels`. Plain grey is H×W."""

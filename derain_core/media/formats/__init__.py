@@ -1,0 +1,1 @@
+"""What one photo format needs beyond Pillow, a module each."""
