@@ -9,6 +9,7 @@ import numpy as np
 
 from derain_core.media.clip_reader import read_clip
 from derain_core.media.clip_writer import write_clip
+from derain_core.media.codecs import Request
 
 TRACKS = ("audio", "subtitle")
 BARS = "smptehdbars=s=96x64:r=10:d=1"
@@ -42,9 +43,9 @@ def make_clip(path, options="", video=MOVING, sound=None):
     return path
 
 
-def copy_clip(source, suffix, start=None, end=None):
+def copy_clip(source, suffix, start=None, end=None, **request):
     """Passes a clip through the reader and the writer."""
-    clip, output = read_clip(source).trimmed(start, end), source.with_name(f"out{suffix}")
+    clip, output = read_clip(source).trimmed(start, end).stored_as(Request(**request)), source.with_name(f"out{suffix}")
     with write_clip(clip, output) as write:
         for frame in clip.frames():
             write(frame)
@@ -64,10 +65,13 @@ def probe(path):
         first = frames[0]
         return SimpleNamespace(
             frames=frames,
-            times=[float(frame.best_effort_timestamp * stream.time_base) for frame in frames],
+            times=[float(stamp * stream.time_base) for f in frames if (stamp := f.best_effort_timestamp) is not None],
             duration=container.duration / 1e6,
             size=(first.width, first.height),
             codec=stream.codec_context.name,
+            profile=stream.codec_context.profile,
+            picture_tags={key.lower(): value for key, value in stream.metadata.items()},
+            streams=[(s.type, s.metadata.get("title") or s.metadata.get("name")) for s in container.streams],
             format=first.format.name,
             colour=(first.colorspace, first.color_range, first.color_primaries, first.color_trc),
             rotation=first.rotation,

@@ -3,8 +3,9 @@
 import socket
 import threading
 
+import numpy as np
 import pytest
-from media_files import BEEP, MOVING, copy_clip, cut_short, ffmpeg, make_clip, names, picture
+from media_files import BEEP, MOVING, beep_time, copy_clip, cut_short, ffmpeg, make_clip, names, picture, probe
 from PIL import Image
 
 from derain_core import DerainError
@@ -14,17 +15,63 @@ from derain_core.media.folders import png_names
 from derain_core.media.overlap import QUEUE_LENGTH, read_ahead, write_behind
 
 
-@pytest.mark.parametrize("share", [0.5, 0.9])
 @pytest.mark.parametrize(
-    ("suffix", "options"),
-    [(suffix, "") for suffix in (".mp4", ".mkv", ".webm", ".avi", ".gif")]
-    + [(".mp4", "-movflags faststart"), (".mp4", "-movflags frag_keyframe+empty_moov"), (".webm", "-live 1")],
+    ("suffix", "options", "share"),
+    [(".mp4", "", 0.5), (".mp4", "", 0.9), (".mp4", "-movflags faststart", 0.1), (".mkv", "", 0.1), (".avi", "", 0.1)],
 )
-def test_a_cut_clip_is_refused_before_any_work(tmp_path, suffix, options, share, capfd):
+def test_a_cut_clip_that_cannot_play_is_refused_before_any_work(tmp_path, suffix, options, share, capfd):
     source = cut_short(make_clip(tmp_path / f"cut{suffix}", options), share)
     with pytest.raises(DerainError, match=rf"cut\{suffix}: .*cut short"):
         read_clip(source)
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("share", [0.501, 0.901])
+@pytest.mark.parametrize(
+    ("suffix", "options", "states_length"),
+    [(suffix, "", True) for suffix in (".mkv", ".webm", ".avi", ".flv")]
+    + [(".mp4", "-movflags faststart", True), (".mp4", "-movflags frag_keyframe+empty_moov", True)]
+    + [(".webm", "-live 1", False), (".gif", "", False), (".ts", "-c:v libx264", False)],
+)
+def test_a_cut_clip_gives_what_plays_and_says_what_is_missing(
+    tmp_path, suffix, options, states_length, share, caplog, capfd
+):
+    source = make_clip(tmp_path / f"cut{suffix}", options)
+    whole = {frame.time_s: frame.pixels for frame in read_clip(source).frames()}
+    assert caplog.messages == []
+    clip = read_clip(cut_short(source, share))
+    frames = list(clip.frames())
+    assert 20 * share - 7 <= len(frames) == clip.frame_count < 20
+    assert all(np.array_equal(frame.pixels, whole[frame.time_s]) for frame in frames)
+    missing = f"{2 - clip.duration_s:.2f} s or more are missing" if states_length else "its full length is not known"
+    assert caplog.messages == [f"{source}: is cut short: {clip.duration_s:.2f} s play, and {missing}"]
+    assert capfd.readouterr().err == ""
+
+
+def test_a_transport_stream_cut_between_packets_leaves_out_its_half_frame(tmp_path, caplog):
+    source = make_clip(tmp_path / "in.ts", "-c:v libx264 -g 1")
+    source.write_bytes(source.read_bytes()[: -188 * 3])
+    assert len(probe(copy_clip(source, ".mp4")).frames) == 19
+    assert caplog.messages == [f"{source}: is cut short: its frame at 1.90 s is incomplete, and is left out"]
+
+
+@pytest.mark.parametrize("name", ["in.wmv", "in.mxf", "zeros.ts", "zeros.mkv"])
+def test_other_cuts_are_noticed_too(tmp_path, name, caplog):
+    source = make_clip(tmp_path / name, video="testsrc2=s=96x64:r=25:d=2")
+    data = source.read_bytes()
+    kept = data[: int(len(data) * 0.9)]
+    source.write_bytes(kept.ljust(len(data), b"\0") if name.startswith("zeros") else kept)
+    assert 40 <= len(list(read_clip(source).frames())) < 50
+    assert caplog.messages[0].startswith(f"{source}: is cut short: 1.")
+
+
+@pytest.mark.parametrize("name", ["in.mkv", "in.avi", "in.mp4", "in.ts"])
+def test_a_recording_that_lost_power_keeps_its_sound(tmp_path, name):
+    fragments = "-movflags frag_keyframe+empty_moov -g 5" if name == "in.mp4" else ""
+    source = make_clip(tmp_path / name, fragments, sound=BEEP)
+    expected = beep_time(source) - probe(source).times[0]
+    output = copy_clip(cut_short(source, 0.9), ".mp4")
+    assert beep_time(output) - probe(output).times[0] == pytest.approx(expected, abs=0.005)
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])

@@ -10,8 +10,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from derain_core.media.codecs import Request
 from derain_core.media.coding import Coding, Original
 from derain_core.media.faults import FileError
+from derain_core.media.folders import frame_name
 from derain_core.media.overlap import read_ahead
 from derain_core.media.photo import Photo
 
@@ -27,11 +29,12 @@ class Frame(Photo):
 
 
 class Track(NamedTuple):
-    """A stream that is carried over beside the picture."""
+    """A stream beside the picture."""
 
     stream: int
-    kind: str  # "audio" or "subtitle"
+    kind: str  # "audio", "subtitle", "video", "cover", "data", "attachment" or "unreadable"
     codec: str
+    title: str = ""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,11 +44,13 @@ class Clip(ABC):
     height: int
     rate: Fraction  # frames a second; nominal if the rate varies
     time_base: Fraction  # every timestamp is a whole number of these seconds
-    times: np.ndarray  # when each frame appears, then when the last one ends
+    times: np.ndarray  # when each frame appears, then when the last one ends, from the start of the file
+    origin: int = 0  # the file's own timestamp at that start
     coding: Coding
     container: str | None = None  # FFmpeg's name for it; None for a folder
     tracks: tuple[Track, ...] = ()
     tags: dict[str, str] = field(default_factory=dict)
+    picture_tags: dict[str, str] = field(default_factory=dict)  # its title, language and timecode
     start_s: float = -math.inf
     end_s: float = math.inf
 
@@ -58,6 +63,20 @@ class Clip(ABC):
         if clip.frame_count < 1:
             raise FileError(self.path, f"has no frames from {start_s or 0:g} s to {clip.end_s:g} s")
         return clip if clip.is_trimmed else replace(self, start_s=-math.inf, end_s=math.inf)
+
+    def stored_as(self, request: Request) -> Self:
+        """The same clip, for a writer to store as `request` says."""
+        request.check()
+        return replace(self, coding=replace(self.coding, request=request))
+
+    @property
+    def origin_s(self) -> float:
+        return float(self.origin * self.time_base)
+
+    @property
+    def frame_names(self) -> list[str]:
+        """The files of its result as a folder of PNGs."""
+        return [frame_name(index) for index in range(self.frame_count)]
 
     @property
     def span(self) -> slice:

@@ -1,8 +1,6 @@
 """Reads a clip: a video file with its own timestamps, or a folder of frames."""
 
-import math
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -12,81 +10,75 @@ import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
-from derain_core.media.clip import Clip, Frame, Track, check_frame_size
+from derain_core.media.clip import Clip, Frame, check_frame_size
 from derain_core.media.coding import Coding, Converter, Original, is_yuv
-from derain_core.media.faults import FileError, blame, check_input
-from derain_core.media.ffmpeg import open_container
-from derain_core.media.frame_folder import DEFAULT_FPS, read_frame_folder
-from derain_core.media.integrity import is_whole
+from derain_core.media.containers import INDEXED
+from derain_core.media.faults import FileError, blame, check_input, warn
+from derain_core.media.ffmpeg import container_name, open_container
+from derain_core.media.folders import is_folder
+from derain_core.media.frame_folder import DEFAULT_FPS, frame_rate, read_frame_folder
+from derain_core.media.integrity import ends_in_half_a_packet, is_cut_short, shortfall
+from derain_core.media.packets import DAMAGED, decode, scan
+from derain_core.media.tracks import list_tracks, picture_tags
 
-DAMAGED = "is damaged or cut short"
-PHOTO_BRANDS = ("heic", "heix", "mif1", "avif")  # HEIC and AVIF photos are MP4 files inside
+PHOTO_BRANDS = ("heic", "heix", "mif1", "avif", "crx ")  # HEIC, AVIF and Canon's RAW are MP4 files inside
 SEEK_MARGIN_S = 1  # frames just after a keyframe may depend on those before it
 
 
 def read_clip(path: str | Path, fps: float = DEFAULT_FPS) -> Clip:
-    """Checks the clip and describes it; `.frames()` decodes. `fps` is the rate of a folder, which has none itself."""
-    path = Path(path)
-    if path.is_dir():
-        return read_frame_folder(path, fps)
+    """Checks the clip and describes it; `.frames()` decodes. `fps` is the rate of a source that has none itself."""
+    path, rate = Path(path), frame_rate(fps)
+    if is_folder(path):
+        return read_frame_folder(path, rate)
     check_input(path)
     try:
-        container = open_container(path)
+        container = open_container(path, rate)
     except av.FFmpegError:
-        raise FileError(path, "is not an MP4, MOV, MKV, WebM, AVI or GIF clip, or is cut short") from None
-    with blame(path, DAMAGED):
-        with container:
-            index = _picture_stream(path, container).index
-            times = _scan(path, container, container.streams[index])
-        with open_container(path) as container:
-            return _describe(path, container, times)
+        raise FileError(path, "is not an MP4, MOV, MKV, MPEG-TS or other known clip, or is cut short") from None
+    with blame(path, DAMAGED), container:
+        stream = _picture_stream(path, container)
+        rate, time_base = _fraction(stream.guessed_rate) or rate, _fraction(stream.time_base)
+        drop_last = ends_in_half_a_packet(path, container)
+        ticks, drop_last = scan(path, container, stream, _step(rate, time_base), drop_last)
+        cut_short = drop_last or is_cut_short(path, container)
+        options = {"export_xmp": "1"} if container_name(container) == "mov" else {}
+        with open_container(path, rate, **options) as again:
+            clip = _describe(path, again, ticks, rate, drop_last)
+        if cut_short:
+            warn(path, shortfall(container, stream, clip.duration_s))
+        return clip
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class VideoFile(Clip):
+    drop_last: bool  # the last packet is incomplete
+
     def _decode(self) -> Generator[Frame, None, None]:
         orientation = self.coding.orientation
         converter = Converter(self.coding, *orientation.size(self.width, self.height))
-        with blame(self.path, DAMAGED), open_container(self.path) as container:
+        with blame(self.path, DAMAGED), open_container(self.path, self.rate) as container:
             stream = _picture_stream(self.path, container)
-            if self.start_s - SEEK_MARGIN_S > self.times[0] and self.container != "gif":  # a GIF has no keyframes
-                container.seek(int((self.start_s - SEEK_MARGIN_S) / self.time_base), stream=stream)
-            for time_s, frame in self._timed(container.demux(stream), stream.codec_context.reorder_depth):
+            if self.start_s - SEEK_MARGIN_S > self.times[0] and self.container in INDEXED:
+                container.seek(self.origin + int((self.start_s - SEEK_MARGIN_S) / self.time_base), stream=stream)
+            for tick, frame, at_end in decode(container, stream, _step(self.rate, self.time_base), self.drop_last):
+                time_s = float((tick - self.origin) * self.time_base)
                 if time_s >= self.end_s:
                     break
                 if time_s < self.start_s:
                     continue
-                if frame.is_corrupt:
+                if frame.is_corrupt and not at_end:
                     raise FileError(self.path, f"is damaged at {time_s:.2f} s")
-                pixels = converter.to_rgb(frame)
+                if frame.is_corrupt:
+                    warn(self.path, f"is cut short: its frame at {time_s:.2f} s is incomplete, and is left out")
+                    continue
+                pixels, alpha = converter.to_rgb(frame), converter.to_alpha(frame)
                 yield Frame(
                     orientation.apply(pixels.copy()),
-                    _gif_alpha(frame) if self.container == "gif" else None,
+                    None if alpha is None else orientation.apply(alpha),
                     time_s=time_s,
                     duration_s=float(frame.duration * self.time_base),
                     original=Original(frame, pixels) if is_yuv(frame) else None,
                 )
-
-    def _timed(
-        self, packets: Iterator["av.Packet[av.VideoStream]"], depth: int
-    ) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Frames with times that always rise, though recorders repeat some and omit others."""
-        # An AVI times only its packets. A frame takes the oldest time still inside the decoder, `depth` frames deep.
-        slots: deque[int | None] = deque(maxlen=depth + 1)
-        earliest, expected = -math.inf, 0
-        for packet in packets:
-            if packet.size and self.container == "avi":
-                slots.append(packet.dts)
-            for frame in packet.decode():
-                stamp = slots.popleft() if slots else frame.best_effort_timestamp
-                tick = int(max(expected if stamp is None else stamp, earliest))
-                earliest, expected = tick + 1, tick + frame.duration
-                yield float(tick * self.time_base), frame
-
-
-def _gif_alpha(frame: av.VideoFrame) -> np.ndarray | None:
-    alpha = frame.to_ndarray(format="bgra")[..., 3].copy()
-    return None if alpha.all() else alpha
 
 
 def _picture_stream(path: Path, container: InputContainer) -> av.VideoStream:
@@ -101,41 +93,40 @@ def _picture_stream(path: Path, container: InputContainer) -> av.VideoStream:
     return stream
 
 
-def _scan(path: Path, container: InputContainer, stream: av.stream.Stream) -> np.ndarray:
-    """The frames' times, from a pass over the packets. Headers may lack the count, or promise more than is there."""
-    ticks, end = [], 0
-    for packet in container.demux(stream):
-        if packet.is_corrupt:
-            raise FileError(path, DAMAGED)
-        if packet.size and not packet.is_discard:
-            ticks.append((packet.dts or 0) if packet.pts is None or container.format.name == "avi" else packet.pts)
-            end = max(end, ticks[-1] + (packet.duration or 1))
-    if not (ticks and stream.time_base and is_whole(path, container)):
+def _describe(path: Path, container: InputContainer, ticks: np.ndarray, rate: Fraction, drop_last: bool) -> VideoFile:
+    stream, name = _picture_stream(path, container), container_name(container)
+    time_base = _fraction(stream.time_base)
+    for first_tick, first, _ in decode(container, stream, _step(rate, time_base), drop_last):
+        if name not in INDEXED:  # frames that depend on some before the file's start never appear
+            ticks = ticks[ticks >= first_tick]
+        coding = Coding.of(first, stream, _fraction(stream.sample_aspect_ratio))  # much shows only on a decoded frame
+        break
+    else:
         raise FileError(path, DAMAGED)
-    return np.array([*sorted(ticks), end]) * stream.time_base.numerator / stream.time_base.denominator
-
-
-def _describe(path: Path, container: InputContainer, times: np.ndarray) -> VideoFile:
-    stream = _picture_stream(path, container)
-    first = next(container.decode(stream), None)  # rotation and HDR metadata show only on a decoded frame
-    if first is None:
-        raise FileError(path, DAMAGED)
-    coding = Coding.of(first, _fraction(stream.sample_aspect_ratio))
+    # As in a player, time begins with the first sound or picture. A lead-in before zero is the sound codec's own.
+    origin = min(int(ticks[0]), round(Fraction(max(container.start_time or 0, 0), av.time_base) / time_base))
+    if name not in INDEXED and not container.streams.audio:
+        origin = int(ticks[0])
     width, height = coding.orientation.size(first.width, first.height)
-    others = (*container.streams.audio, *container.streams.subtitles)
     return VideoFile(
         path=path,
         width=width,
         height=height,
-        rate=_fraction(stream.guessed_rate) or Fraction(DEFAULT_FPS),
-        time_base=_fraction(stream.time_base),
-        times=times,
+        rate=rate,
+        time_base=time_base,
+        times=(ticks - origin) * time_base.numerator / time_base.denominator,
+        origin=origin,
+        drop_last=drop_last,
         coding=coding,
-        container=container.format.name.partition(",")[0],
-        # A track with no decoder, such as an iPhone's spatial sound, cannot be muxed either.
-        tracks=tuple(Track(s.index, s.type, s.codec_context.codec.canonical_name) for s in others if s.codec_context),
+        container=name,
+        tracks=list_tracks(container, stream),
         tags=dict(container.metadata),
+        picture_tags=picture_tags(container, stream),
     )
+
+
+def _step(rate: Fraction, time_base: Fraction) -> int:
+    return max(round(1 / rate / time_base), 1)
 
 
 def _fraction(ratio: av.AVRational) -> Fraction:

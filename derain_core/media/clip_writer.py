@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
 import av
 
 from derain_core.media.atomic import atomic_output, check_output
 from derain_core.media.clip import Clip, Frame
-from derain_core.media.containers import CONTAINERS
+from derain_core.media.clip_losses import losses
+from derain_core.media.containers import CONTAINERS, Container
 from derain_core.media.encoder import Encoder
-from derain_core.media.faults import FileError, blame
+from derain_core.media.encoding import choose_encoding
+from derain_core.media.faults import FileError, blame, warn_of_losses
+from derain_core.media.folders import frame_name, is_folder, stale_frames
 from derain_core.media.overlap import write_behind
 from derain_core.media.photo_writer import encode_photo
 from derain_core.media.remux import remux
@@ -20,10 +22,19 @@ WriteFrame = Callable[[Frame], None]
 UNWRITABLE = "cannot be written"
 
 
+def is_frame_output(clip: Clip, path: Path) -> bool:
+    return clip.coding.request.as_frames or is_folder(path) or not path.suffix
+
+
 def check_clip_output(clip: Clip, path: Path, overwrite: bool = False) -> None:
-    if not _is_folder(path) and path.suffix.lower() not in CONTAINERS:
-        raise FileError(path, f"must end in one of {' '.join(CONTAINERS)}, or have no suffix for a folder of PNGs")
-    check_output(path, overwrite, clip.path, _is_folder(path))
+    folder, request = is_frame_output(clip, path), clip.coding.request
+    if not folder and path.suffix.lower() not in CONTAINERS:
+        raise FileError(path, f"must end in one of {' '.join(CONTAINERS)}, or in / for a folder of PNGs")
+    if not folder and CONTAINERS[path.suffix.lower()].codecs:
+        choose_encoding(clip, path)
+    elif request.codec or request.crf is not None:
+        raise FileError(path, f"is {'a folder of PNGs' if folder else 'a GIF'}, which takes no codec or crf")
+    check_output(path, overwrite, clip.path, folder)
 
 
 @contextmanager
@@ -34,33 +45,46 @@ def write_clip(clip: Clip, path: str | Path, overwrite: bool = False) -> Iterato
     """
     path = Path(path)
     check_clip_output(clip, path, overwrite)
-    folder = _is_folder(path)
+    folder = is_frame_output(clip, path)
+    lost: dict[str, None] = {}  # an ordered set
+    names: list[str] = []
     with (
         atomic_output(path, overwrite, clip.path, folder) as draft,
-        _frame_folder(draft) if folder else _video_file(clip, draft, path) as write,
+        _frame_folder(clip, draft, names, lost) if folder else _video_file(clip, draft, path, lost) as write,
         write_behind(blame(path, UNWRITABLE)(write)) as submit,
     ):
         yield submit
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() or not path.suffix
-
-
-@contextmanager
-def _frame_folder(draft: Path) -> Iterator[WriteFrame]:
-    numbers = count(1)
-    yield lambda frame: encode_photo(frame, draft / (frame.name or f"{next(numbers):06}.png"))
+    with blame(path, "keeps frames of the result before"):
+        for stale in stale_frames(path, names):
+            stale.unlink()
+    warn_of_losses(path, lost)
 
 
 @contextmanager
-def _video_file(clip: Clip, draft: Path, path: Path) -> Iterator[WriteFrame]:
-    container = CONTAINERS[path.suffix.lower()]
+def _frame_folder(clip: Clip, draft: Path, names: list[str], lost: dict[str, None]) -> Iterator[WriteFrame]:
+    def write(frame: Frame) -> None:
+        names.append(frame.name or frame_name(len(names)))
+        lost.update(dict.fromkeys(encode_photo(frame, draft / names[-1])))
+
+    lost.update(dict.fromkeys(losses(clip, Container("image2"), None)))
+    yield write
+
+
+@contextmanager
+def _video_file(clip: Clip, draft: Path, path: Path, lost: dict[str, None]) -> Iterator[WriteFrame]:
+    container, encoding = CONTAINERS[path.suffix.lower()], choose_encoding(clip, path)
     picture = draft.with_stem("picture") if container.sound else draft  # a GIF is finished without remuxing
     with blame(path, UNWRITABLE):
-        encoder = Encoder(clip, container, picture)
+        encoder = Encoder(clip, container, encoding, picture)
+
+    def write(frame: Frame) -> None:
+        if not encoding.alpha and frame.is_transparent:
+            lost["transparency"] = None
+        encoder.write(frame)
+
+    lost.update(dict.fromkeys(losses(clip, container, encoding)))
     try:
-        yield encoder.write
+        yield write
         if encoder.last_tick < 0:
             raise FileError(clip.path, "gave no frames")
         with blame(path, UNWRITABLE):

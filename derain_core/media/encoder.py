@@ -6,29 +6,24 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.video.reformatter import ColorRange
 from PIL import Image
 
 from derain_core.media.clip import Clip, Frame
 from derain_core.media.coding import Converter
 from derain_core.media.containers import Container
+from derain_core.media.encoding import Encoding
 from derain_core.media.ffmpeg import url
+from derain_core.media.fields import FIELD_ORDERS, flagged
 from derain_core.media.pixels import Orientation, to_depth
 
-# No B-frames: they would blur the last frame's duration, and AVI cannot time them.
-CODEC_OPTIONS = {
-    "libx264": {"crf": "12", "preset": "superfast", "bf": "0"},
-    "libx265": {"crf": "12", "preset": "superfast", "bf": "0"},
-    "libvpx-vp9": {"crf": "12", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"},
-    "libsvtav1": {"crf": "12", "preset": "10"},
-    "gif": {},
-}
-DEEP_CODEC_MIN_SIDE = 64  # x265 refuses tiny frames, and SVT-AV1 crashes on them
+RGB_MATRIX = 0
 GIF_CLEAR = 255  # the palette entry of transparent pixels
 
 
 class Encoder:
-    def __init__(self, clip: Clip, container: Container, path: Path) -> None:
-        self.clip = clip
+    def __init__(self, clip: Clip, container: Container, encoding: Encoding, path: Path) -> None:
+        self.clip, self.encoding = clip, encoding
         coding = clip.coding
         # Where a rotation flag works, the picture is stored as the source stored it. Elsewhere it is stored upright.
         self.orientation = coding.orientation.inverse() if container.rotates else Orientation()
@@ -39,20 +34,21 @@ class Encoder:
         self.last_tick = -1
         self.durations: dict[int | None, int] = {}  # by timestamp, of the frames still inside the codec
 
-        codec = _codec(clip, container)
-        options = dict(CODEC_OPTIONS[codec])
-        if codec == "libx265":
-            options["x265-params"] = ":".join(["log-level=none", *coding.hdr10])
+        codec, options = encoding.codec.encoder, encoding.options
         self.file = av.open(url(path), "w", container.muxer, container_options=_muxer_options(clip, container))
         stream = self.file.add_stream(codec, clip.rate, options, width=width, height=height, time_base=self.time_base)
         assert isinstance(stream, av.VideoStream)
         self.stream = stream
         context = stream.codec_context
-        context.pix_fmt = self.pixel_format = _pixel_format(clip, codec)
+        context.pix_fmt = self.pixel_format = encoding.pixel_format
         if codec == "libx265" and container.muxer != "matroska":
             context.codec_tag = "hvc1"  # Apple's players refuse the default, hev1
         context.thread_type = "AUTO"
         coding.tag(context)
+        if av.VideoFormat(self.pixel_format).is_rgb:
+            context.colorspace, context.color_range = RGB_MATRIX, ColorRange.JPEG
+        if encoding.fields:
+            context.field_order = FIELD_ORDERS[coding.first_field]
         turned = coding.orientation.transpose and not container.rotates
         context.sample_aspect_ratio = 1 / coding.pixel_aspect if turned else coding.pixel_aspect
         if container.rotates:
@@ -69,11 +65,16 @@ class Encoder:
         if self.pixel_format == "pal8":
             picture = _to_palette(frame)
         else:
-            pixels = self.orientation.apply(to_depth(frame.pixels, self.clip.coding.deep))
+            pixels = to_depth(frame.pixels, self.clip.coding.deep)
+            if self.encoding.alpha and frame.alpha is not None:
+                pixels = np.dstack([pixels, to_depth(frame.alpha, self.clip.coding.deep)])
+            pixels = self.orientation.apply(pixels)
             if frame.original and self.orientation == self.clip.coding.orientation.inverse():
                 picture = self.converter.to_yuv_over(frame.original, pixels, self.pixel_format)
             else:
                 picture = self.converter.to_yuv(pixels, self.pixel_format)
+        if self.encoding.fields:
+            picture = flagged(picture, self.clip.coding.first_field)
         picture.pts, picture.time_base = self.last_tick, self.time_base
         self._encode(picture)
 
@@ -85,22 +86,6 @@ class Encoder:
         for packet in self.stream.encode(picture):
             packet.duration = self.durations.pop(packet.pts)
             self.file.mux(packet)
-
-
-def _codec(clip: Clip, container: Container) -> str:
-    deep = clip.coding.deep and min(clip.width, clip.height) >= DEEP_CODEC_MIN_SIDE
-    if container.muxer == "gif":
-        return "gif"
-    if container.muxer == "webm":  # PyAV's VP9 encoder is built for 8 bits only
-        return "libsvtav1" if deep else "libvpx-vp9"
-    return "libx265" if deep and container.muxer != "avi" else "libx264"  # few players decode 10-bit H.264
-
-
-def _pixel_format(clip: Clip, codec: str) -> str:
-    if codec not in ("libx264", "libx265"):
-        return {"gif": "pal8", "libvpx-vp9": "yuv420p", "libsvtav1": "yuv420p10le"}[codec]
-    chroma = "444" if clip.width % 2 or clip.height % 2 else clip.coding.chroma  # these two cannot halve an odd size
-    return f"yuv{chroma}p{'10le' if clip.coding.deep else ''}"
 
 
 def _time_base(clip: Clip, container: Container) -> Fraction:

@@ -2,14 +2,16 @@
 
 import re
 import subprocess
+from fractions import Fraction
 from pathlib import Path
 
 import av
 import imageio_ffmpeg
-from av.container import InputContainer
+from av.container import Flags, InputContainer
 
 # Playlists and scripts (HLS, DASH, concat, SDP) are demuxers too, and would open whatever they name.
-INPUT_GUARD = {"format_whitelist": "mov,matroska,avi,gif", "protocol_whitelist": "file"}
+DEMUXERS = "mov,matroska,avi,gif,mpegts,mpeg,mpegvideo,asf,flv,live_flv,mxf,dv,h264,hevc"
+INPUT_GUARD = {"format_whitelist": DEMUXERS, "protocol_whitelist": "file"}
 
 
 def url(path: Path) -> str:
@@ -17,9 +19,20 @@ def url(path: Path) -> str:
     return f"file:{path.absolute()}"
 
 
-def open_container(path: Path) -> InputContainer:
-    options = INPUT_GUARD | {"fflags": "-genpts"}  # PyAV's guessed timestamps are wrong for H.264 in AVI
-    return av.open(url(path), container_options=options)
+def open_container(path: Path, rate: Fraction | None = None, **options: str) -> InputContainer:
+    """`rate` is that of a raw stream that states none. `options` must be known to the file's reader."""
+    # PyAV's guessed timestamps are wrong for H.264 in AVI.
+    container = av.open(url(path), container_options=INPUT_GUARD | {"fflags": "-genpts"} | options)
+    if rate and container_name(container) in ("h264", "hevc"):
+        container.close()
+        return open_container(path, framerate=str(rate))
+    if container_name(container) in ("mpeg", "mpegvideo"):  # they time only some of their frames
+        container.flags |= Flags.gen_pts.value
+    return container
+
+
+def container_name(container: InputContainer) -> str:
+    return container.format.name.partition(",")[0]
 
 
 def input_arguments(path: Path) -> list[str]:

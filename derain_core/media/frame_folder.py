@@ -12,7 +12,7 @@ from derain_core.media.clip import Clip, Frame
 from derain_core.media.coding import Coding
 from derain_core.media.faults import FileError
 from derain_core.media.folders import list_files, png_names
-from derain_core.media.photo import PHOTO_FORMATS
+from derain_core.media.photo import PHOTO_FORMATS, RAW_SUFFIXES
 from derain_core.media.photo_reader import open_image, read_photo
 from derain_core.media.pixels import to_depth
 
@@ -23,8 +23,12 @@ DEFAULT_FPS = 25
 class FrameFolder(Clip):
     files: list[Path]
 
+    @property
+    def frame_names(self) -> list[str]:
+        return png_names(self.files)[self.span]
+
     def _decode(self) -> Generator[Frame, None, None]:
-        for file, name, time_s in list(zip(self.files, png_names(self.files), self.times, strict=False))[self.span]:
+        for file, name, time_s in zip(self.files[self.span], self.frame_names, self.times[self.span], strict=True):
             photo = read_photo(file)
             if photo.pixels.shape[:2] != (self.height, self.width):
                 raise FileError(file, "is turned differently from the first frame")
@@ -32,19 +36,27 @@ class FrameFolder(Clip):
             yield Frame(pixels, photo.alpha, photo.grey, photo.metadata, time_s=float(time_s), name=name)
 
 
-def read_frame_folder(path: Path, fps: float) -> FrameFolder:
+def frame_rate(fps: float) -> Fraction:
     if not 0.01 <= fps <= 1000:
         raise DerainError(f"fps must be from 0.01 to 1000, not {fps}")
-    files = list_files(path, PHOTO_FORMATS)
+    return Fraction(fps).limit_denominator(1001)
+
+
+def list_frames(folder: Path) -> list[Path]:
+    """A camera may store each frame twice, as RAW and as JPEG."""
+    return list_files(folder, PHOTO_FORMATS) or list_files(folder, (".jxl", *RAW_SUFFIXES))
+
+
+def read_frame_folder(path: Path, rate: Fraction) -> FrameFolder:
+    files = list_frames(path)
     if not files:
         raise FileError(path, "holds no frames or clips")
-    first = read_photo(files[0]).pixels
-    height, width = first.shape[:2]
+    first = read_photo(files[0])
+    height, width = first.pixels.shape[:2]
     for file in files[1:]:  # headers only, so that a stray picture is found before the work starts
         with open_image(file) as image:
             if sorted(image.size) != sorted((width, height)):
                 raise FileError(file, f"is {image.width}×{image.height}, but the first frame is {width}×{height}")
-    rate = Fraction(fps).limit_denominator(1001)
     return FrameFolder(
         path=path,
         width=width,
@@ -52,6 +64,6 @@ def read_frame_folder(path: Path, fps: float) -> FrameFolder:
         rate=rate,
         time_base=1 / rate,
         times=np.arange(len(files) + 1) * rate.denominator / rate.numerator,
-        coding=Coding(deep=first.dtype == np.uint16),
+        coding=Coding(deep=first.pixels.dtype == np.uint16, alpha=first.is_transparent),
         files=files,
     )
