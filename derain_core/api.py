@@ -4,22 +4,27 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from derain_core import jobs
-from derain_core.batch import Job, progress_bar, run_batch
-from derain_core.media.atomic import check_output, is_taken
+from derain_core.batch import progress_bar, run_batch, tally
+from derain_core.by_field import by_field
+from derain_core.errors import DerainError
+from derain_core.media.atomic import check_output
+from derain_core.media.clip import Clip
 from derain_core.media.clip_reader import read_clip
 from derain_core.media.clip_writer import check_clip_output
-from derain_core.media.containers import CONTAINERS
-from derain_core.media.faults import FileError
-from derain_core.media.folders import list_files, png_names
+from derain_core.media.codecs import Request
+from derain_core.media.faults import FileError, check_input, warn
+from derain_core.media.folder_plan import beside_frames, is_frame_folder, plan_clips, plan_photos
+from derain_core.media.folders import is_folder, names_a_folder, stale_frames
 from derain_core.media.frame_folder import DEFAULT_FPS
 from derain_core.media.mask import to_mask
-from derain_core.media.photo import PHOTO_FORMATS, Photo
+from derain_core.media.photo import Photo
 from derain_core.media.photo_reader import from_image, read_photo
 from derain_core.media.photo_writer import check_photo_output, to_image, write_photo
 from derain_core.photo.retouch import check_masks, removed, retouch
@@ -49,13 +54,14 @@ def derain_photo(
     `keep` and `erase` are masks, white where they apply. `rain_layer` is a file for what was removed; for a folder of
     photos, a folder.
     """
-    masks = {name: _read_mask(mask) for name, mask in (("keep", keep), ("erase", erase)) if mask is not None}
-    layer_home = None if rain_layer is None else Path(rain_layer)
-    in_folder = isinstance(source, str | Path) and Path(source).is_dir()
+    source = _picture(source, "source")
+    masks = {name: _read_mask(mask, name) for name, mask in (("keep", keep), ("erase", erase)) if mask is not None}
+    home, layer_home = _optional_path(output, "output"), _optional_path(rain_layer, "rain_layer")
+    in_folder = isinstance(source, Path) and is_folder(source)
 
     def restore(picture: Picture, path: Path | None) -> Photo:
         photo, file = _read(picture), _file_of(picture)
-        layer_path = layer_home / path.name if in_folder and layer_home and path else layer_home
+        layer_path = layer_home / path.relative_to(home) if in_folder and layer_home and home and path else layer_home
         for target in filter(None, (path, layer_path)):
             check_photo_output(photo, target, overwrite, file)
         if path and layer_path and path.resolve() == layer_path.resolve():
@@ -71,25 +77,20 @@ def derain_photo(
         """Restores the picture, and returns the call that writes it. By then the input's memory is free."""
         return partial(write_photo, restore(picture, path), path, overwrite)
 
-    if isinstance(source, str):
-        source = Path(source)
-    if output is None:
+    def is_done(picture: Picture, path: Path) -> bool:
+        return resume and _has_result(picture if isinstance(picture, Path) else None, path)
+
+    if output is None or home is None:
         result = restore(source, None)
         return result.channels().reshape(source.shape) if isinstance(source, np.ndarray) else to_image(result)
-    output = Path(output)
     if isinstance(source, Path) and in_folder:
-        files = list_files(source, PHOTO_FORMATS)
-        if not files:
-            raise FileError(source, "holds no photos")
-        if layer_home:
-            check_output(layer_home, overwrite=True, source=source, folder=True)
-        _run_folder(dict(zip(files, png_names(files), strict=True)), output, prepare, resume, progress)
-        return output
-    if isinstance(source, Path) and output.is_dir():
-        output /= f"{source.stem}.png"
-    if not (resume and output.exists()):
-        prepare(source, output)()
-    return output
+        run_batch(*plan_photos(source, output, layer_home), prepare, is_done, progress)
+        return home
+    if isinstance(source, Path) and (names_a_folder(output) or is_folder(home)):
+        home /= f"{source.stem}.png"
+    if not is_done(source, home):
+        prepare(source, home)()
+    return home
 
 
 def derain_video(
@@ -100,6 +101,8 @@ def derain_video(
     start: float | None = None,
     end: float | None = None,
     fps: float = DEFAULT_FPS,
+    codec: str | None = None,
+    crf: int | None = None,
     device: str | None = None,
     weights: str | Path | None = None,
     overwrite: bool = False,
@@ -108,27 +111,63 @@ def derain_video(
 ) -> Path:
     """Takes the rain out of a clip, a folder of frames (played at `fps`) or a folder of clips. Returns `output`.
 
-    `start` and `end` trim, in seconds. `report` is a folder for the motion table and the plots.
+    `start` and `end` trim, in seconds. `report` is a folder for the motion table and the plots. `codec` and
+    `crf` choose the encoding, which otherwise follows from the source and from the output's suffix.
     """
-    source, output = Path(source), Path(output)
-    files = list_files(source, CONTAINERS) if source.is_dir() else []
+    source, home, reports = _path(source, "source"), _path(output, "output"), _optional_path(report, "report")
+    in_folder = is_folder(source) and not is_frame_folder(source)
+    request = Request(codec, crf, as_frames=names_a_folder(output) and not in_folder)
+    request.check()
+
+    def read(file: Path) -> Clip:
+        as_frames = request.as_frames or (in_folder and file.is_dir())
+        return read_clip(file, fps).trimmed(start, end).stored_as(request._replace(as_frames=as_frames))
+
+    def is_done(file: Path, path: Path) -> bool:
+        if not (resume and is_folder(path)):
+            return resume and _has_result(file, path)
+        names = read(file).frame_names
+        check_output(path, overwrite=True, source=file, folder=True)
+        return all((path / name).is_file() for name in names) and not stale_frames(path, names)
 
     def restore(file: Path, path: Path) -> None:
-        clip = read_clip(file, fps).trimmed(start, end)
-        check_clip_output(clip, path, overwrite)
-        folder = None if report is None else Path(report, file.name if files else "")
+        clip = read(file)
+        # Resuming starts an unfinished folder of frames again, but leaves a longer clip's alone.
+        replacing = overwrite or (resume and is_folder(path) and not stale_frames(path, clip.frame_names))
+        check_clip_output(clip, path, replacing)
+        folder = reports and reports / file.relative_to(source)
         if folder is not None:
-            check_output(folder / "motion.csv", overwrite)
-        job = jobs.restore_clip(clip, path, jobs.video_derainer(device, weights), report=folder, overwrite=overwrite)
+            check_output(folder / "motion.csv", replacing)
+        derainer = by_field(jobs.video_derainer(device, weights), clip)
+        job = jobs.restore_clip(clip, path, derainer, report=folder, overwrite=replacing)
         with closing(job), progress_bar(progress, clip.frame_count, "frame") as bar:
             for _ in job:
                 bar.update()
 
-    if files:
-        _run_folder({file: file.name for file in files}, output, restore, resume, progress)
-    elif not (resume and is_taken(output)):
-        restore(source, output)
-    return output
+    if in_folder:
+        run_batch(*plan_clips(source, output, reports, codec), restore, is_done, progress)
+    elif not is_done(source, home):
+        others = beside_frames(source, home, reports) if is_folder(source) else []
+        restore(source, home)
+        if others:
+            warn(source, f"is read as the frames of one clip, with {tally(others)}")
+    return home
+
+
+def _path(name: object, parameter: str, kinds: str = "a path") -> Path:
+    if not isinstance(name, str | PathLike):
+        raise DerainError(f"{parameter} must be {kinds}, not {type(name).__name__}")
+    return Path(name)
+
+
+def _optional_path(name: object, parameter: str) -> Path | None:
+    return None if name is None else _path(name, parameter)
+
+
+def _picture(value: object, parameter: str) -> Picture:
+    if isinstance(value, Image.Image | np.ndarray):
+        return value
+    return _path(value, parameter, "a path, a Pillow image or a NumPy array")
 
 
 def _read(picture: Picture) -> Photo:
@@ -137,10 +176,10 @@ def _read(picture: Picture) -> Photo:
     return from_image(picture) if isinstance(picture, Image.Image) else read_photo(picture)
 
 
-def _read_mask(mask: str | Picture) -> np.ndarray:
+def _read_mask(mask: str | Picture, parameter: str) -> np.ndarray:
     if isinstance(mask, np.ndarray) and mask.dtype == bool:
         mask = mask * np.uint8(255)
-    return to_mask(_read(Path(mask) if isinstance(mask, str) else mask))
+    return to_mask(_read(_picture(mask, parameter)))
 
 
 def _file_of(picture: Picture) -> Path | None:
@@ -148,9 +187,9 @@ def _file_of(picture: Picture) -> Path | None:
     return Path(name) if name and Path(name).exists() else None
 
 
-def _run_folder(names: dict[Path, str], output: Path, job: Job, resume: bool, progress: bool) -> None:
-    source = next(iter(names)).parent
-    if not output.is_dir() and output.suffix.lower() in (*PHOTO_FORMATS, *CONTAINERS):
-        raise FileError(output, f"must be a folder, as {source} holds {next(iter(names)).name} and is run file by file")
-    check_output(output, overwrite=True, source=source, folder=True)  # existing results are judged one by one
-    run_batch({file: output / name for file, name in names.items()}, job, resume, progress)
+def _has_result(source: Path | None, path: Path) -> bool:
+    """Files appear atomically, so one that exists is finished."""
+    if source and not is_folder(source):
+        check_input(source)
+    check_output(path, overwrite=True, source=source)
+    return path.exists()

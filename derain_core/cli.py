@@ -2,9 +2,11 @@
 
 import argparse
 import io
+import logging
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from derain_core import options, process, space
 from derain_core.batch import BatchError
 from derain_core.errors import DerainError
 from derain_core.evaluation import command as evaluation
+from derain_core.media.codecs import CODECS, DEFAULT_CRF
 from derain_core.training import command as training
 
 
@@ -24,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Ending by an exception, as on Ctrl-C, lets drafts be deleted and ffmpeg be stopped.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        return args.run(args) or 0
+        with _notices_shown():
+            return args.run(args) or 0
     except DerainError as error:
         for fault in [*error.failures, error] if isinstance(error, BatchError) else [error]:
             print(f"derain: {fault}", file=sys.stderr)
@@ -32,6 +36,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("derain: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
+
+
+@contextmanager
+def _notices_shown() -> Iterator[None]:
+    logger, handler = logging.getLogger("derain_core"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("derain: %(message)s"))
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -77,13 +95,15 @@ def _register_video(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--start", type=float, metavar="SECONDS", help="leave out what comes before")
     parser.add_argument("--end", type=float, metavar="SECONDS", help="leave out what comes from here on")
     parser.add_argument("--fps", type=float, default=argparse.SUPPRESS, help="rate of a folder of frames (default: 25)")
+    parser.add_argument("--codec", choices=CODECS, help="default: an editor's codec is kept; others go by OUT's suffix")
+    parser.add_argument("--crf", type=int, metavar="N", help=f"higher is smaller and worse (default: {DEFAULT_CRF})")
     options.add_network(parser)
     parser.set_defaults(run=_run_video)
 
 
 def _add_file_options(parser: argparse.ArgumentParser, source_help: str, output_help: str) -> None:
     parser.add_argument("source", type=Path, metavar="IN", help=source_help)
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=output_help)
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help=output_help)  # a Path drops a last slash
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--overwrite", action="store_true", help="replace results that already exist")
     existing.add_argument("--resume", action="store_true", help="skip inputs whose result already exists")

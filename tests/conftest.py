@@ -1,9 +1,17 @@
 """Shared fixtures. Codecs and Gradio are imported inside them, so that the networks' tests run without either."""
 
-from types import SimpleNamespace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
+
+
+@dataclass
+class Inverted:
+    pixels: np.ndarray
+    source: np.ndarray
+    angle_deg: float = 0.0
+    velocity_deg: float = 0.0
 
 
 class Inverter:
@@ -19,7 +27,7 @@ class Inverter:
     def stream(self, frames):
         held = []  # reads ahead, as the network does
         for pixels in frames:
-            held.append(SimpleNamespace(pixels=np.invert(pixels), source=pixels, angle_deg=0.0, velocity_deg=0.0))
+            held.append(Inverted(np.invert(pixels), pixels))
             if len(held) > 2:
                 yield held.pop(0)
         yield from held

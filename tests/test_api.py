@@ -4,7 +4,20 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from media_files import BARS, BEEP, MOVING, beep_time, difference, make_clip, names, picture, probe, shown
+from media_files import (
+    BARS,
+    BEEP,
+    MOVING,
+    beep_time,
+    cut_short,
+    difference,
+    ffmpeg,
+    make_clip,
+    names,
+    picture,
+    probe,
+    shown,
+)
 from PIL import Image
 
 from derain_core import DerainError, PhotoSettings, derain_photo, derain_video, jobs
@@ -168,3 +181,47 @@ def test_a_job_closed_early_leaves_nothing(tmp_path, inverter, report_times, nam
     assert [(step.done, step.total, step.time_s) for step in steps] == [(1, 20, 0), (2, 20, 0.1), (3, 20, 0.2)]
     job.close()
     assert names(tmp_path) == ["in.mp4"]
+
+
+@pytest.mark.parametrize("angle", [0, 90])
+def test_an_interlaced_clip_is_derained_by_field(tmp_path, inverter, angle):
+    comb = r"color=s=96x64:r=10:d=0.5,format=gray,geq=lum=10*N+40+100*mod(Y\,2)"
+    woven = make_clip(tmp_path / "woven.mkv", "-vf setfield=tff -c:v ffv1", comb)
+    ffmpeg(f"-display_rotation {angle} -i", woven, "-c copy", source := tmp_path / "in.mkv")
+    clips, stream = [], inverter.stream
+
+    def noting_stream(frames):
+        clips.append(seen := [])
+        return stream(seen.append(np.unique(frame).tolist()) or frame for frame in frames)
+
+    inverter.stream = noting_stream
+    output = derain_video(source, tmp_path / "out.mkv")
+    assert sorted(clips) == [[[level + 10 * frame] for frame in range(5)] for level in (40, 140)]
+    assert np.array_equal(shown(output), ~shown(source))
+
+
+def test_a_higher_crf_gives_a_smaller_clip(tmp_path):
+    source = make_clip(tmp_path / "in.mkv", "-c:v ffv1")
+    fine, coarse = (derain_video(source, tmp_path / f"{crf}.mkv", crf=crf) for crf in (12, np.int64(40)))
+    assert probe(coarse).codec == "h264"  # the source's own codec has no crf
+    assert coarse.stat().st_size < fine.stat().st_size / 3
+
+
+@pytest.mark.parametrize("resume", [False, True])
+@pytest.mark.parametrize("derain", [derain_photo, derain_video])
+def test_a_name_that_is_too_long_is_a_fault(photos, tmp_path, derain, resume):
+    long = tmp_path / ("x" * 300)
+    for source, output in ((long, tmp_path / "out"), (photos, long), (photos / "a.png", long.with_suffix(".png"))):
+        with pytest.raises(FileError):
+            derain(source, output, resume=resume)
+
+
+def test_what_is_no_picture_or_path_is_a_fault(photos, tmp_path):
+    with pytest.raises(DerainError, match=r"a\.bmp: is damaged or cut short"):
+        derain_photo(Image.open(cut_short(photos / "a.bmp")))
+    with pytest.raises(DerainError, match="source must be a path, a Pillow image or a NumPy array, not list"):
+        derain_photo([picture()])
+    with pytest.raises(DerainError, match=r"keep must be a path, .* not int"):
+        derain_photo(picture(), keep=1)
+    with pytest.raises(DerainError, match="source must be a path, not list"):
+        derain_video([picture()], tmp_path / "out.mp4")

@@ -121,11 +121,15 @@ class net:
 
 
 @posix_only
-@pytest.mark.parametrize(("command", "output"), [("photo", "out.png"), ("video", "out.mp4"), ("video", "out")])
-def test_a_full_disk_gets_one_line_and_no_result(tmp_path, command, output):
+@pytest.mark.parametrize(
+    ("command", "output", "room"),
+    [("photo", f"out{suffix}", 999) for suffix in (".png", ".jpg", ".bmp", ".tif", ".webp", ".heic", ".avif")]
+    + [("video", "out.mp4", 999), ("video", "out", 999), ("video", "out.mp4", 0), ("video", "out.mkv", 0)],
+)
+def test_a_full_disk_gets_one_line_and_no_result(tmp_path, command, output, room):
     (source := tmp_path / "in").mkdir()
     Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)).save(source / "1.png")
-    full = f"{STAND_IN}; net = conftest.Inverter(); import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (999, 999))"
+    full = f"{STAND_IN}; net = conftest.Inverter(); import resource as r; r.setrlimit(r.RLIMIT_FSIZE, ({room},) * 2)"
     process = start(full, command, source / "1.png" if command == "photo" else source, "-o", tmp_path / output)
     assert process.communicate()[1] == f"derain: {tmp_path / output}: cannot be written (File too large)\n"
     assert (process.returncode, names(tmp_path)) == (1, ["in"])
