@@ -1,5 +1,6 @@
 """Makes test files, and reads results back as other programs would."""
 
+import re
 import subprocess
 from types import SimpleNamespace
 
@@ -103,3 +104,27 @@ def cut_short(path, share=0.6):
 def names(folder):
     """Hidden files too, so that a draft left behind shows."""
     return sorted(entry.name for entry in folder.iterdir())
+
+
+def field_coded_h264(frames):
+    """As AVCHD stores it, with each field a picture of its own. x264 cannot, so this spells out uncompressed ones.
+
+    Frame `n` has the luma 40 + 10n in its top field, and 100 more in its bottom field.
+    """
+
+    def unit(header, *parts):
+        data = b""
+        for part in (*parts, "1"):  # bits are padded to a whole byte
+            bits = "" if isinstance(part, bytes) else part.replace(" ", "")
+            data += int(bits + "0" * (-len(bits) % 8), 2).to_bytes(-(-len(bits) // 8)) if bits else part
+        return b"\0\0\0\1" + bytes([header]) + re.sub(b"\0\0(?=[\0-\3])", b"\0\0\3", data)
+
+    # Main profile, 16×32, fields allowed, 25 frames a second. The last bit of each is its stop bit.
+    sequence = f"01001101 00000000 00011110 1 1 1 1 010 0 1 1 0 0 1 0 1 0000 1 {1:032b} {50:032b} 1 0000 1"
+    headers = unit(0x67, sequence)[:-1] + unit(0x68, "1 1 0 0 1 1 1 0 00 1 1 1 0 0 0 1")[:-1]
+    stream = b""
+    for frame in range(frames):
+        top, bottom = (bytes([level + 10 * frame] * 256 + [128] * 128) for level in (40, 140))
+        stream += headers + unit(0x65, f"1 0001000 1 0000 1 0 {('1', '010')[frame % 2]} 0000 00 1 000011010", top)
+        stream += unit(0x61, "1 0001000 1 0000 1 1 0001 0 1 000011010", bottom)
+    return stream

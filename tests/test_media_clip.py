@@ -190,3 +190,10 @@ def test_a_clips_ratios_are_fractions_as_a_folders_are(tmp_path):
     ratios = clip.rate, clip.time_base, clip.coding.pixel_aspect
     assert ratios == (10, Fraction(1, 10240), Fraction(4, 3))
     assert {type(ratio) for ratio in ratios} == {Fraction}
+
+
+def test_hdr_keeps_its_tags_through_a_folder_of_frames(tmp_path):
+    source = make_clip(tmp_path / "in.mp4", f"{HDR.format('smpte2084')} -x265-params log-level=none -frames 2")
+    frames = copy_clip(source, "")
+    assert b"cICP\x09\x10\0\1" in (frames / "000001.png").read_bytes()
+    assert probe(copy_clip(frames, ".mp4")).colour[2:] == (9, 16)

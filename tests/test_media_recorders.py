@@ -8,7 +8,18 @@ import av
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from media_files import BEEP, MOVING, beep_time, copy_clip, difference, ffmpeg, make_clip, probe, shown
+from media_files import (
+    BEEP,
+    MOVING,
+    beep_time,
+    copy_clip,
+    difference,
+    ffmpeg,
+    field_coded_h264,
+    make_clip,
+    probe,
+    shown,
+)
 from photo_files import packet
 from PIL import Image
 
@@ -65,6 +76,18 @@ def test_a_raw_stream_is_read_at_its_own_rate(tmp_path, options):
 def test_a_raw_stream_with_no_rate_takes_the_given_one(tmp_path):
     source = make_clip(tmp_path / "in.hevc", "-x265-params log-level=none:vui-timing-info=0")
     assert read_clip(source, fps=40).duration_s == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("suffix", [".h264", ".m2ts", ".mkv"])
+def test_two_coded_fields_are_one_frame(tmp_path, suffix):
+    (source := tmp_path / "in.h264").write_bytes(field_coded_h264(10))
+    if suffix != ".h264":
+        ffmpeg("-i", source, "-c copy -bsf:v setts=ts=N*0.02/TB", source := source.with_suffix(suffix))
+    clip, result = read_clip(source), probe(copy_clip(source, ".mp4"))
+    assert (clip.frame_count, clip.coding.first_field) == (10, "tff")
+    assert (clip.duration_s, result.duration) == pytest.approx((0.4, 0.4))
+    assert result.times == pytest.approx(np.arange(10) / 25)
+    assert result.frames[3].to_ndarray()[:2, 0].tolist() == pytest.approx([70, 170], abs=1)
 
 
 def test_a_broadcast_that_starts_midway_begins_at_its_first_keyframe(tmp_path):
@@ -267,7 +290,7 @@ def test_the_stereo_flag_is_kept(tmp_path, suffix):
         (lambda path: make_clip(path, "-vf setfield=tff -flags +ildct"), ".webm", "interlacing flag"),
         (lambda path: make_clip(path, "-f mov -c:v png", FADING), ".mp4", "transparency"),
         (lambda path: make_clip(path, "-x264-params frame-packing=3"), ".gif", "stereo flag"),
-        (lambda path: with_xmp(make_clip(path), packet()), ".avi", "XMP"),
+        (lambda path: with_xmp(make_clip(path), packet()), ".mkv", "XMP"),
         (
             lambda path: make_clip(path, "-vf scale=out_color_matrix=bt709 -c:v ffv1 -f matroska"),
             ".avi",

@@ -110,3 +110,10 @@ def test_a_title_that_is_not_utf_8_does_not_stop_a_clip(tmp_path):
     source = make_clip(tmp_path / "in.mkv", "-metadata title=cafe")
     source.write_bytes(source.read_bytes().replace(b"cafe", "café".encode("latin-1")))
     assert "café".encode("latin-1") in copy_clip(source, ".mkv").read_bytes()
+
+
+def test_a_subtitles_font_is_kept(film, tmp_path, caplog):
+    (font := tmp_path / "font.ttf").write_bytes(b"glyphs of a font")
+    ffmpeg("-i", film, "-map 0 -c copy -attach", font, "-metadata:s:t mimetype=font/ttf", source := tmp_path / "in.mkv")
+    assert font.read_bytes() in copy_clip(source, ".mkv", start=0.5).read_bytes()
+    assert caplog.messages == []

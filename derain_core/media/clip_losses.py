@@ -30,7 +30,7 @@ def losses(clip: Clip, container: Container, encoding: Encoding | None) -> list[
         "interlacing flag": coding.first_field and not (encoding and encoding.fields),
         "stereo flag": coding.stereo and not (matroska or (encoding and encoding.stereo)),
         "timecode": "timecode" in clip.picture_tags and not container.sound,
-        "XMP": "xmp" in clip.tags and not (matroska or container.muxer in ("mp4", "mov")),
+        "XMP": "xmp" in clip.tags and container.muxer not in ("mp4", "mov"),
     }
     tracks = [TRACK_NAMES.get(track.kind, "data tracks") for track in clip.tracks if not fits(track, clip, container)]
     return [*tracks, *(name for name, is_lost in lost.items() if is_lost), *coding.left_behind]

@@ -18,6 +18,7 @@ from derain_core.media.ffmpeg import container_name, open_container
 from derain_core.media.folders import is_folder
 from derain_core.media.frame_folder import DEFAULT_FPS, frame_rate, read_frame_folder
 from derain_core.media.integrity import ends_in_half_a_packet, is_cut_short, shortfall
+from derain_core.media.metadata.colour import nclx_profile
 from derain_core.media.packets import DAMAGED, decode, scan
 from derain_core.media.tracks import list_tracks, picture_tags
 
@@ -56,6 +57,8 @@ class VideoFile(Clip):
     def _decode(self) -> Generator[Frame, None, None]:
         orientation = self.coding.orientation
         converter = Converter(self.coding, *orientation.size(self.width, self.height))
+        tags = nclx_profile(self.coding.color_primaries, self.coding.color_trc)
+        metadata = {"nclx_profile": tags} if self.coding.is_wide else {}  # for a folder of PNGs
         with blame(self.path, DAMAGED), open_container(self.path, self.rate) as container:
             stream = _picture_stream(self.path, container)
             if self.start_s - SEEK_MARGIN_S > self.times[0] and self.container in INDEXED:
@@ -75,6 +78,7 @@ class VideoFile(Clip):
                 yield Frame(
                     orientation.apply(pixels.copy()),
                     None if alpha is None else orientation.apply(alpha),
+                    metadata=metadata,
                     time_s=time_s,
                     duration_s=float(frame.duration * self.time_base),
                     original=Original(frame, pixels) if is_yuv(frame) else None,

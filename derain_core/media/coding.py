@@ -93,6 +93,11 @@ class Coding:
     def is_hdr(self) -> bool:
         return self.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether it would look wrong if it were taken for sRGB."""
+        return self.is_hdr or self.color_primaries >= ColorPrimaries.BT2020
+
     def tag(self, target: av.VideoFrame | av.VideoCodecContext) -> None:
         for name in ("colorspace", "color_range", "color_primaries", "color_trc"):
             setattr(target, name, getattr(self, name))

@@ -12,6 +12,7 @@ from derain_core.media.clip import Clip, Frame
 from derain_core.media.coding import Coding
 from derain_core.media.faults import FileError
 from derain_core.media.folders import list_files, png_names
+from derain_core.media.metadata.colour import code_points
 from derain_core.media.photo import PHOTO_FORMATS, RAW_SUFFIXES
 from derain_core.media.photo_reader import open_image, read_photo
 from derain_core.media.pixels import to_depth
@@ -57,6 +58,8 @@ def read_frame_folder(path: Path, rate: Fraction) -> FrameFolder:
         with open_image(file) as image:
             if sorted(image.size) != sorted((width, height)):
                 raise FileError(file, f"is {image.width}×{image.height}, but the first frame is {width}×{height}")
+    primaries, transfer = code_points(first.metadata) or (Coding.color_primaries, Coding.color_trc)
+    deep = first.pixels.dtype == np.uint16
     return FrameFolder(
         path=path,
         width=width,
@@ -64,6 +67,6 @@ def read_frame_folder(path: Path, rate: Fraction) -> FrameFolder:
         rate=rate,
         time_base=1 / rate,
         times=np.arange(len(files) + 1) * rate.denominator / rate.numerator,
-        coding=Coding(deep=first.pixels.dtype == np.uint16, alpha=first.is_transparent),
+        coding=Coding(deep, color_primaries=primaries, color_trc=transfer, alpha=first.is_transparent),
         files=files,
     )

@@ -19,6 +19,7 @@ Packet: TypeAlias = "av.Packet[av.VideoStream]"
 DAMAGED = "is damaged or cut short"
 VPX_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own pass over the alpha
 MAX_STEP_BACK_S = 1
+PROGRESSIVE = 1  # the higher field orders are interlaced
 
 
 def packets(container: InputContainer, stream: av.VideoStream) -> Iterator[tuple[Packet, bool]]:
@@ -40,6 +41,7 @@ def scan(
     ticks: list[int] = []
     ragged, expected, end, back = False, 0, -math.inf, MAX_STEP_BACK_S / float(stream.time_base or 1)
     name, previous = container_name(container), -math.inf
+    half_done = False  # the packet before held only the first field of its frame
     for packet, is_last in packets(container, stream):
         if packet.is_corrupt and not is_last:
             raise FileError(path, DAMAGED)
@@ -47,11 +49,15 @@ def scan(
             raise FileError(path, "joins recordings whose clocks overlap; ffmpeg -i IN -c copy OUT.mkv gives them one")
         ragged = is_last and (drop_last or packet.is_corrupt)
         previous = previous if packet.dts is None else packet.dts
-        if not (ragged or packet.is_discard):
+        if ragged or packet.is_discard:
+            continue
+        if not half_done:
             stamp = packet.dts if packet.pts is None or name == "avi" else packet.pts
             ticks.append(expected if stamp is None else stamp)
-            expected = ticks[-1] + (packet.duration or step)
-            end = max(end, expected)
+            expected = ticks[-1]
+        half_done = not half_done and _is_field(stream, packet.duration)
+        expected += packet.duration or step
+        end = max(end, expected)
     if not ticks:
         raise FileError(path, DAMAGED)
     return np.array([*sorted(ticks), end]), ragged
@@ -74,10 +80,20 @@ def decode(
         if packet is not None and is_avi:
             slots.append(packet.dts)
         for frame in decoder.decode(packet):
+            if _is_field(stream, frame.duration):
+                frame.duration *= 2
             stamp = slots.popleft() if slots else frame.best_effort_timestamp
             tick = int(max(expected if stamp is None else stamp, earliest))
             earliest, expected = tick + 1, tick + (frame.duration or step)
             yield tick, frame, is_last
+
+
+def _is_field(stream: av.VideoStream, duration: int | None) -> bool:
+    """Interlaced H.264, as in AVCHD, may have a packet for each field."""
+    context = stream.codec_context
+    if not (duration and context.name == "h264" and context.field_order > PROGRESSIVE and context.framerate):
+        return False
+    return duration * float(stream.time_base or 1) * float(context.framerate) < 0.75
 
 
 def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
