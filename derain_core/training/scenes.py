@@ -21,8 +21,8 @@ from derain_core.training.synthesis.rain import natural_rain, plain_rain
 
 DRY = 0.08  # share of clips with no rain at all
 PAIRED = 0.09  # share taken from ready-made pairs, when there is clean material too
-PLAIN, DRY_PHOTOS = 0.3, 0.15  # shares of photos with plain rain, and with none
-NATURAL = {1.0: 0.31, 0.7: 0.11, 0.5: 0.04}  # shares with natural rain, by the size that they are enlarged from
+PLAIN, DRY_PHOTOS = 0.3, 0.12  # shares of photos with plain rain, and with none
+NATURAL = {1.0: 0.34, 0.7: 0.11, 0.5: 0.04}  # shares with natural rain, by the size that they are enlarged from
 HELD_OUT = 20  # one photo or pair in so many is kept for validation
 MINED, HARDEST = 4000, 0.15  # dry crops that are searched for an estimator's mistakes, and the share that is kept
 PHOTO_SIDE = 2048  # larger photos are shrunk to this, to bound memory

@@ -54,8 +54,8 @@ def drops(draws: Draws, frames: int, size: int, slant: Tensor, scale: Tensor) ->
     width = (width * torch.where(by_the_lens, draws.log_uniform(1.3, 3), 1)).clamp(max=size / 16)
     length = scale * draws.log_uniform(3, 80) * (0.5 + 1.4 * nearness) * draws.log_uniform(0.45, 2.2, DEPTHS)
     length = torch.maximum(length, width * draws.uniform(2.6, 7)).clamp(max=0.9 * size)
-    splash = draws.chance(0.04, channels=DEPTHS) & (length < 25)
-    angle = slant + draws.normal(channels=DEPTHS) * torch.where(splash, 0.7, draws.log_uniform(0.01, 0.2))
+    splash = (draws.chance(0.04, channels=DEPTHS) | draws.chance(0.15)) & (length < 25) & (width < 1.5)
+    angle = slant + draws.normal(channels=DEPTHS) * torch.where(splash, 0.9, draws.log_uniform(0.01, 0.2))
     coverage = draws.log_uniform(0.003, 0.25) * draws.log_uniform(0.4, 2.5, DEPTHS) * (1 - 0.6 * nearness)
     # Far drops are often too faint to see, and near ones often absent.
     depths = (nearness < draws.uniform(0.35, 1.8)) & (nearness > draws.uniform(-1, 0.5))
@@ -72,11 +72,11 @@ def drops(draws: Draws, frames: int, size: int, slant: Tensor, scale: Tensor) ->
 
 def drips(draws: Draws, frames: int, size: int, slant: Tensor) -> Tensor:
     """Opacity of a few wide, long streaks, as from an eave just by the camera."""
-    width = draws.log_uniform(1.2, 7) * draws.log_uniform(0.7, 1.4, DRIPS)
-    length = (width * draws.log_uniform(8, 60, DRIPS)).clamp(min=30)
-    opacity = draws.log_uniform(0.1, 0.6) * draws.uniform(0.5, 1, channels=DRIPS)
+    width = draws.log_uniform(0.9, 6) * draws.log_uniform(0.7, 1.4, DRIPS)
+    length = (width * draws.log_uniform(12, 80, DRIPS)).clamp(min=30)
+    opacity = draws.log_uniform(0.12, 1.2) * draws.uniform(0.5, 1, channels=DRIPS) * (2 / width).clamp(max=1).sqrt()
     angle = slant / 2 + draws.normal(0.03, channels=DRIPS)
-    streaks = [_streak(draws, size, angle, width, length, dashes=0.25, scatter=size / 2) for _ in range(frames)]
+    streaks = [_streak(draws, size, angle, width, length, dashes=0.35, scatter=size / 2) for _ in range(frames)]
     return (torch.cat(streaks, 1) * opacity * draws.chance(0.55, frames, DRIPS)).sum(2, keepdim=True)
 
 
@@ -111,8 +111,10 @@ def _lit(clean: Tensor, opacity: Tensor, draws: Draws) -> Tensor:
     glow = F.interpolate(F.adaptive_avg_pool2d(clean[:, clean.shape[1] // 2], 4), size, mode="bilinear")[:, None] + 0.05
     glow = glow / glow.amax((2, 3, 4), keepdim=True)
     tint = draws.normal(channels=3) * draws.log_uniform(0.01, 0.1)
-    warmth = torch.linspace(1, -1, 3, device=clean.device)[:, None, None] * draws.normal(0.25) * draws.chance(0.25)
+    warmth = torch.linspace(1, -1, 3, device=clean.device)[:, None, None] * draws.uniform(-0.4, 0.3) * draws.chance(0.5)
     light = draws.uniform(0.6, 1.2) * (1 + tint + warmth)  # a street lamp or a blue sky
+    glints = torch.cat([draws.clouds(size, size // 8) for _ in range(3)], 2)  # a drop is a prism too
+    light = light * (1 + glints * draws.uniform(0, 0.2) * draws.chance(0.2)).clamp(min=0.2)
     light = light * torch.where(draws.chance(0.25), torch.lerp(glow, light, draws.uniform(0.1, 0.6)), 1)
     # A drop hides what is behind it; rain in a spotlight adds to it instead.
     gain = torch.where(draws.chance(0.2), light * math.sqrt(0.5), (light - clean).clamp(min=-0.05))
@@ -132,10 +134,10 @@ def _rimmed(layer: Tensor, draws: Draws) -> Tensor:
 
 def _shower(clean: Tensor, draws: Draws) -> Tensor:
     _, frames, _, size, _ = clean.shape
-    slant, dripping = _slant(draws), draws.chance(0.25)
+    slant, dripping = _slant(draws), draws.chance(0.4)
     shape = draws, frames, size, slant, _scale(draws, large=0.2)
     opacity = drops(*shape) + draws.log_uniform(0.012, 0.14) * draws.chance(0.35) * curtain(*shape)
-    opacity = torch.where(dripping, opacity * draws.chance(0.5) + drips(draws, frames, size, slant), opacity)
+    opacity = torch.where(dripping, opacity * draws.chance(0.55) + drips(draws, frames, size, slant), opacity)
     return _lit(clean, _roughened(opacity, draws), draws)
 
 
