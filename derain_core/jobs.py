@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ import numpy as np
 from derain_core.media.atomic import atomic_output
 from derain_core.media.clip import Clip, Frame
 from derain_core.media.clip_writer import write_clip
+from derain_core.video.controls import Controls
 
 if TYPE_CHECKING:
     from derain_core.photo.pipeline import PhotoDerainer
@@ -44,12 +45,23 @@ class Progress:
 
 
 def restore_clip(
-    clip: Clip, output: Path, derainer: "VideoDerainer", *, report: Path | None = None, overwrite: bool = False
+    clip: Clip,
+    output: Path,
+    derainer: "VideoDerainer",
+    *,
+    report: Path | None = None,
+    overwrite: bool = False,
+    strength: float = 1.0,
+    keep: np.ndarray | None = None,
 ) -> Generator[Progress, None, None]:
     """Derains `clip`, whole or trimmed, and yields after each frame.
 
     The output and the report appear when the generator runs out. Closing it earlier leaves neither.
+    `strength` runs from 0, the input, to 2. Where `keep` (H×W bool) is true, the input stays.
     """
+    Controls(strength, keep).check_size(clip.height, clip.width)  # before any file is begun
+    plain = strength == 1 and keep is None
+    stream = derainer.stream if plain else partial(derainer.stream, strength=strength, keep=keep)
     waiting: deque[Frame] = deque()  # read by the network, but not yet given back
 
     def feed(frames: Iterator[Frame]) -> Iterator[np.ndarray]:
@@ -65,7 +77,7 @@ def restore_clip(
             record = stack.enter_context(Report(draft, clip, derainer)).add
         write = stack.enter_context(write_clip(clip, output, overwrite))
         frames = stack.enter_context(closing(clip.frames()))
-        for done, restored in enumerate(derainer.stream(feed(frames)), start=1):
+        for done, restored in enumerate(stream(feed(frames)), start=1):
             source = waiting.popleft()
             write(replace(source, pixels=restored.pixels))
             if report is not None:

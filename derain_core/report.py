@@ -15,12 +15,13 @@ from derain_core.media.clip_writer import write_clip
 from derain_core.media.coding import Coding
 from derain_core.media.faults import blame
 from derain_core.text import write_csv
+from derain_core.video import windows
 
 if TYPE_CHECKING:
     from derain_core.video.pipeline import RestoredFrame, VideoDerainer
 
 MOTION, DIRECTION, RAIN_CLIP = "motion.csv", "rain_direction.csv", "removed_rain.mp4"
-REACH = 2  # frames that attention sees on each side
+REACH = 8  # frames on each side that hold attention's two, even if each is shown three times
 DPI = 200
 
 
@@ -52,6 +53,9 @@ class Report:
         self._write_rain(Frame(rain, time_s=time_s))
         if abs(index - self._middle) <= REACH:
             self._window[index] = frame.source
+        if index == self._middle + REACH:
+            seen = _numbered(self._window, windows.attended(list(self._window.values()), len(self._window) - 1 - REACH))
+            self._window = {number: pixels for number, pixels in self._window.items() if number in seen}
         if index == self._middle:
             self._point = _rainiest_point(rain)
 
@@ -83,10 +87,12 @@ def time_figures(folder: Path, marked_s: float | None = None) -> dict[str, Figur
 
 def draw_attention(derainer: "VideoDerainer", window: dict[int, np.ndarray], index: int, x: int, y: int) -> Figure:
     """`window` holds the frames within `REACH` of frame `index`, in order and by their number in the clip."""
-    first = min(window)
-    maps = derainer.attention(list(window.values()), index - first, x, y)
-    numbered = replace(maps, frames=[None if place is None else first + place for place in maps.frames])
-    return plots.attention_figure(numbered, window, x, y)
+    maps = derainer.attention(list(window.values()), list(window).index(index), x, y)
+    return plots.attention_figure(replace(maps, frames=_numbered(window, maps.frames)), window, x, y)
+
+
+def _numbered(window: dict[int, np.ndarray], places: list[int | None]) -> list[int | None]:
+    return [None if place is None else list(window)[place] for place in places]
 
 
 def _write_table(path: Path, columns: tuple[str, ...], rows: list[Any]) -> None:

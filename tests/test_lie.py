@@ -26,9 +26,9 @@ def test_exp_is_the_matrix_exponential_and_log_undoes_it(angle):
     assert lie.log(matrix(angle)).item() == pytest.approx(angle, abs=1e-5)
 
 
-def test_the_angle_is_bounded_but_small_ones_pass():
+def test_the_angle_is_bounded_and_otherwise_unchanged():
     assert torch.rad2deg(lie.bounded(torch.tensor([-50.0, 50.0]))).tolist() == pytest.approx([-35, 35])
-    assert lie.bounded(torch.tensor(0.01)).item() == pytest.approx(0.01, rel=1e-3)
+    assert lie.bounded(torch.tensor([0.01, -0.6])).tolist() == pytest.approx([0.01, -0.6])
 
 
 def test_velocity_and_its_penalty():

@@ -8,7 +8,7 @@ from media_files import BEEP, make_clip, names, probe
 from PIL import Image
 from scenery import rainy_clip, scene, with_rain
 
-from derain_core import derain_video
+from derain_core import derain_video, plots
 from derain_core.media.clip_reader import read_clip
 from derain_core.report import Report
 from derain_core.video.pipeline import VideoDerainer
@@ -53,6 +53,16 @@ def test_the_rain_is_written_silent_with_its_lean_and_few_frames_are_held(tmp_pa
     assert (rain.times, rain.tracks) == (pytest.approx(clip.times[:-1]), [])
     wet, dry = (rain.frames[index].to_ndarray(format="rgb24") for index in (0, -1))
     assert dry.max() < 10 < 100 < wet.max()
+
+
+def test_the_attention_figure_passes_over_copies(tmp_path, monkeypatch):
+    clip = read_clip(make_clip(tmp_path / "in.mp4", video="color=s=96x64:r=10:d=2.1"))
+    drawn, figure = [], plots.attention_figure
+    monkeypatch.setattr(plots, "attention_figure", lambda maps, *rest: drawn.append(maps.frames) or figure(maps, *rest))
+    with Report(tmp_path / "report", clip, VideoDerainer("cpu")) as report:
+        for index, pixels in enumerate(np.repeat(rainy_clip(np.zeros(7), height=64, width=96)[0], 3, 0)):
+            report.add(index / 10, SimpleNamespace(source=pixels, pixels=pixels, angle_deg=0, velocity_deg=0))
+    assert drawn == [[3, 6, 10, 12, 15]]
 
 
 def test_a_run_that_fails_writes_no_report(tmp_path):

@@ -10,7 +10,7 @@ import torch
 from scenery import psnr, rainy_clip, scene, with_rain
 
 from derain_core import DerainError, tiling
-from derain_core.video import motion
+from derain_core.video import lie, motion, repeats
 from derain_core.video.diagnostics import rain_direction
 from derain_core.video.pipeline import VideoDerainer
 
@@ -63,6 +63,36 @@ def test_known_rolls_and_pans_are_measured(derainer):
     np.testing.assert_allclose([frame.velocity_deg for frame in frames], [0, *np.abs(np.diff(angles))], atol=0.1)
 
 
+@pytest.mark.parametrize("turn", [10, -15, 20])
+def test_fast_rolls_are_measured_and_lose_their_rain(derainer, turn):
+    rainy, clean = rainy_clip(turn * np.arange(5))
+    frames = list(derainer.stream(rainy))
+    np.testing.assert_allclose(np.diff([frame.angle_deg for frame in frames]), turn, atol=0.1)
+    assert psnr(frames[2].pixels, clean[2]) > psnr(restored(derainer, rainy[2:3])[0], clean[2]) + 1
+
+
+def test_composed_steps_lead_where_the_steps_do_one_by_one():
+    steps = torch.tensor([[9.0, 9, 9], [0.3, 4, -2], [-0.1, 0, 7], [0.5, -3, 1]])  # the first leads out of the clip
+
+    def moved(point, pose):
+        return lie.rotate(point, -pose[0]) + pose[1:]
+
+    back, forth = motion.composed(steps, torch.tensor([3, 0]), torch.tensor([0, 3]))
+    point = torch.tensor([20.0, -10.0])
+    torch.testing.assert_close(moved(point, back), moved(moved(moved(point, steps[3]), steps[2]), steps[1]))
+    torch.testing.assert_close(moved(moved(point, back), forth), point)
+
+
+@pytest.mark.parametrize("mode", ["bicubic", "bilinear"])
+def test_the_cpus_warp_equals_the_gpus(mode):
+    frames = torch.from_numpy(np.stack([scene(seed, 48, 80) for seed in range(2)])).movedim(-1, 1).contiguous() / 255
+    flow = torch.randn(2, 2, 6, 10, generator=torch.Generator().manual_seed(0))
+    coarse = motion.Motion(torch.tensor([[0.2, 3.0, -5.0], [0, 0.5, 0]]), flow, (48, 80)).coarse_grid()
+    (warped, seen), grid = motion.warp(frames, coarse, mode), motion.fine_grid(coarse)
+    torch.testing.assert_close(warped, motion.sample(frames, grid, mode), atol=1.5 / 255, rtol=0)
+    assert torch.equal(seen, motion.inside(grid))
+
+
 def test_a_still_camera_reads_zero(derainer):
     assert max(abs(frame.angle_deg) for frame in derainer.stream(rainy_clip(np.zeros(8))[0])) < 0.05
 
@@ -107,7 +137,8 @@ def test_an_endless_clip_is_streamed_and_forgotten(derainer, monkeypatch, batch)
             yield frame
 
     held = [sum(ref() is not None for ref in alive) for _ in itertools.islice(derainer.stream(endless()), 100)]
-    assert max(held) <= batch + 5
+    assert max(held[20:]) <= batch + 7  # the two passes see 2 and 4 frames ahead, and one more could have been a copy
+    assert max(held) <= batch + 7 + repeats.MOST_COPIES  # a clip that opens unchanged is searched for its first change
 
 
 def test_running_out_of_memory_gives_smaller_tiles_and_the_same_frames(derainer, monkeypatch):

@@ -21,8 +21,8 @@ def log(rotation: Tensor) -> Tensor:
 
 
 def bounded(omega: Tensor) -> Tensor:
-    """Eq. 4, with ω in units of θmax, so that small angles pass unchanged."""
-    return MAX_ANGLE * torch.tanh(omega / MAX_ANGLE)
+    """The bound of Eq. 4. Its tanh suits an ω that is regressed; it would bend one that is solved for."""
+    return omega.clamp(-MAX_ANGLE, MAX_ANGLE)
 
 
 def rotate(points: Tensor, angle: Tensor) -> Tensor:

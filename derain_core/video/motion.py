@@ -4,8 +4,12 @@ Positions are in full-size pixels from the picture's centre, as N×2×h×w maps 
 (roll, x, y): the scene in the other frame is the reference turned counter-clockwise by `roll`, then shifted.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -13,17 +17,36 @@ from torch import Tensor, nn
 from derain_core.unet import conv
 from derain_core.video import lie
 
-Size = tuple[int, int]
+Size = Sequence[int]  # height and width
 CELL = 4  # a dense motion vector stands for CELL×CELL pixels of its pyramid level
 FLOW_STRIDE = 2 * CELL  # the finest level is half size
 DAMPING = 1e-4
 LENDERS = ((0, 4), (0, -4), (4, 0), (-4, 0))  # the cells, counted from a cell, whose motion it may take
-COARSEST, FINEST_FOR_POSE = 10, 160  # pixels on a level's short side
+COARSEST, ENOUGH_FOR_POSE, FINEST_FOR_POSE = 10, 100, 160  # pixels on a level's short side
+TRIAL_ROLLS, TRIAL_GAP = 5, math.radians(12)  # a search for the pose starts from so many rolls, so far apart
+SPECK, SPECKS_LEFT = 2, 0.04  # a radius at half size; what is left is enough where stars are all that there is
+OUT_OF_VIEW = 2.0  # a place on a grid
+
+
+def _eroded(maps: Tensor) -> Tensor:
+    """Each pixel's darkest neighbour within `SPECK`."""
+    for step in range(SPECK):
+        padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
+        rows = padded[..., :-2, :].minimum(padded[..., 1:-1, :]).minimum(padded[..., 2:, :])
+        if step % 2:  # a square and a cross in turn make an octagon, which a roll changes less
+            maps = rows[..., 1:-1].minimum(padded[..., 1:-1, :-2]).minimum(padded[..., 1:-1, 2:])
+        else:
+            maps = rows[..., :-2].minimum(rows[..., 1:-1]).minimum(rows[..., 2:])
+    return maps
 
 
 def pyramid(frames: Tensor) -> list[Tensor]:
-    """Grey copies of N×3×H×W, from the coarsest up to half size."""
-    levels = [F.avg_pool2d(frames.mean(1, keepdim=True), 2).contiguous()]
+    """Two-channel copies of N×3×H×W, from the coarsest up to half size: grey, and grey with bright specks dimmed.
+
+    The pose is solved on the second, or snow that falls evenly would be taken for the scene.
+    """
+    grey = F.avg_pool2d(frames.mean(1, keepdim=True), 2).contiguous()
+    levels = [torch.cat([grey, _eroded(grey).lerp(grey, SPECKS_LEFT)], 1)]
     while min(levels[-1].shape[-2:]) >= 2 * COARSEST:
         height, width = levels[-1].shape[-2:]
         levels.append(F.interpolate(levels[-1], (height // 2, width // 2), mode="bilinear", antialias=True))
@@ -44,6 +67,16 @@ def rigid_positions(pose: Tensor, like: Tensor, size: Size) -> Tensor:
     x, y = _axes(like, size)
     rotation = lie.exp(-pose[:, 0])[..., None, None]
     return (rotation[:, :, 0] * x + pose[:, 1:, None, None]) + rotation[:, :, 1] * y
+
+
+def composed(steps: Tensor, here: Tensor, there: Tensor) -> Tensor:
+    """The poses of the frames `there` against the frames `here`, from each frame's pose of the one before it (T×3).
+
+    SE(2) is a group, so any frame is reached without looking at a pixel, and a running product is two running sums.
+    """
+    roll = steps[:, 0].cumsum(0)
+    shift = lie.rotate(steps[:, 1:], steps[:, 0] - roll).cumsum(0)
+    return torch.cat([(roll[here] - roll[there])[:, None], lie.rotate(shift[here] - shift[there], roll[there])], 1)
 
 
 def to_grid(positions: Tensor, size: Size) -> Tensor:
@@ -73,6 +106,10 @@ class Motion:
     flow: Tensor
     size: Size
 
+    @classmethod
+    def rigid(cls, pose: Tensor, size: Size) -> "Motion":
+        return cls(pose, pose.new_zeros(len(pose), 2, size[0] // FLOW_STRIDE, size[1] // FLOW_STRIDE), size)
+
     def positions(self, like: Tensor) -> Tensor:
         return resize(self.flow, like).add_(rigid_positions(self.pose, like, self.size))
 
@@ -94,6 +131,35 @@ def fine_grid(coarse: Tensor) -> Tensor:
     return F.interpolate(coarse, scale_factor=FLOW_STRIDE, mode="bilinear")[..., inner, inner]
 
 
+def warp(frames: Tensor, coarse: Tensor, mode: str = "bicubic") -> tuple[Tensor, Tensor]:
+    """Frames as seen through a coarse grid, and where they are in view."""
+    if frames.device.type == "cpu" and max(frames.shape[-2:]) < 2**15 - 1:  # OpenCV's limit
+        return _remap(frames, coarse, cv2.INTER_CUBIC if mode == "bicubic" else cv2.INTER_LINEAR)
+    grid = fine_grid(coarse)
+    return sample(frames, grid, mode), inside(grid)
+
+
+def _remap(frames: Tensor, coarse: Tensor, interpolation: int) -> tuple[Tensor, Tensor]:
+    """`warp` by OpenCV, which has the same kernels as torch and takes less than half the time on a CPU."""
+    height, width = frames.shape[-2:]
+    size = [FLOW_STRIDE * (cells - 2) for cells in coarse.shape[-2:]]
+    pixels = ((coarse.permute(0, 2, 3, 1) + 1) * torch.tensor([width, height]) - 1).contiguous() / 2
+    warped, seen = frames.new_empty(*frames.shape[:2], *size), torch.empty(len(frames), 1, *size, dtype=torch.uint8)
+    inner = slice(FLOW_STRIDE, -FLOW_STRIDE)
+    for planes, cells, results, mask in zip(frames.numpy(), pixels.numpy(), warped.numpy(), seen.numpy(), strict=True):
+        places = cv2.resize(cells, None, fx=FLOW_STRIDE, fy=FLOW_STRIDE)[inner, inner]
+        cv2.inRange(places, np.array([-0.5, -0.5]), np.array([width - 0.5, height - 0.5]), mask[0])
+        for plane, result in zip(planes, results, strict=True):
+            cv2.remap(plane, places, None, interpolation, result, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return warped, seen.bool()
+
+
+def interleaved(maps: Sequence[Tensor]) -> Tensor:
+    """Joins maps into a channels-last batch, row by row first: doing it in one step thrashes a CPU's cache."""
+    rows = torch.cat([each.transpose(1, 2) for each in maps], 2)
+    return rows.transpose(1, 2).contiguous(memory_format=torch.channels_last)
+
+
 def _gradients(level: Tensor) -> tuple[Tensor, Tensor]:
     padded = F.pad(level, (1, 1, 1, 1), mode="replicate")
     return (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2, (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
@@ -105,6 +171,14 @@ def _solve(matrix: Tensor, vector: Tensor) -> Tensor:
     return (adjugate * vector[:, None]).sum(-1) / (adjugate[:, 0] * matrix[:, 0]).sum(-1, keepdim=True)
 
 
+def _error(pose: Tensor, reference: Tensor, other: Tensor, size: Size) -> tuple[Tensor, Tensor]:
+    """What a pose leaves between two pyramid levels, and where the other is in view."""
+    grid = to_grid(rigid_positions(pose, reference, size), size)
+    seen = inside(grid)
+    error = (sample(other, grid) - reference) * seen
+    return error - error.mean((2, 3), keepdim=True), seen  # exposure drifts
+
+
 class PoseHead(nn.Module):
     """Gauss-Newton steps on se(2). A small network learns which pixels to trust: not rain, nor things that move."""
 
@@ -112,23 +186,36 @@ class PoseHead(nn.Module):
         super().__init__()
         self.trust = nn.Sequential(conv(2, 8), nn.ReLU(), conv(8, 1))
 
-    def forward(self, references: list[Tensor], others: list[Tensor], size: Size) -> Tensor:
-        """N×3 poses from two pyramids. Only the last step is differentiated; the others just lead up to it."""
-        pose = references[0].new_zeros(len(references[0]), 3)
+    def forward(
+        self, references: list[Tensor], others: list[Tensor], size: Size, start: Tensor | None = None
+    ) -> Tensor:
+        """N×3 poses from two pyramids, searched for or refined from `start`. Only the last step is differentiated."""
+        references, others = ([level[:, 1:] for level in levels] for levels in (references, others))
         # Finer levels add time but no accuracy.
-        levels = max(sum(min(level.shape[-2:]) <= FINEST_FOR_POSE for level in references[:-1]), 1)
+        finest = min(FINEST_FOR_POSE, max(min(size) // 4, ENOUGH_FOR_POSE))
+        levels = max(sum(min(level.shape[-2:]) <= finest for level in references), 1)
         with torch.no_grad():
-            for level in range(levels):
-                for _ in range(max(4 - level, 1)):  # finer levels start close to the answer
+            pose = self._search(references[0], others[0], size) if start is None else start
+            for level in range(1 if start is None else levels - 1, levels):
+                for _ in range(max(4 - level, 1) if start is None else 1):  # finer levels start close to the answer
                     pose = self._step(pose, references[level], others[level], size, learned=False)
         pose = self._step(pose, references[levels - 1], others[levels - 1], size, learned=True)
-        return torch.cat([lie.bounded(pose[:, :1]), pose[:, 1:]], 1)
+        return torch.cat([lie.bounded(pose[:, :1]), pose[:, 1:]], 1) if start is None else pose
+
+    def _search(self, reference: Tensor, other: Tensor, size: Size) -> Tensor:
+        """The best end of several descents on the coarsest level. One from no roll loses its way beyond about 10°."""
+        trials = torch.arange(TRIAL_ROLLS, device=reference.device) - TRIAL_ROLLS // 2
+        pose = F.pad(TRIAL_GAP * trials.repeat(len(reference))[:, None], (0, 2))
+        reference, other = (level.repeat_interleave(TRIAL_ROLLS, 0) for level in (reference, other))
+        for _ in range(4):
+            pose = self._step(pose, reference, other, size, learned=False)
+        error, seen = _error(pose, reference, other, size)
+        misfit = ((error.abs() * seen).sum((1, 2, 3)) + 0.1) / (seen.sum((1, 2, 3)) + 1e-3)
+        best = (misfit.view(-1, TRIAL_ROLLS) * (1 + 0.15 * trials.abs())).argmin(1)  # in doubt, the least roll
+        return pose.view(-1, TRIAL_ROLLS, 3).take_along_dim(best[:, None, None], 1)[:, 0]
 
     def _step(self, pose: Tensor, reference: Tensor, other: Tensor, size: Size, learned: bool) -> Tensor:
-        grid = to_grid(rigid_positions(pose, reference, size), size)
-        seen = inside(grid)
-        error = (sample(other, grid) - reference) * seen
-        error = error - error.mean((2, 3), keepdim=True)  # exposure drifts
+        error, seen = _error(pose, reference, other, size)
         gx, gy = _gradients(reference)
         typical = error.abs().mean((2, 3), keepdim=True) + 1e-3
         weight = seen / (1 + (error / typical) ** 2)
@@ -158,7 +245,7 @@ def _blur(maps: Tensor) -> Tensor:
     return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
 
 
-def _window_mean(maps: Tensor, cell: Size = (CELL, CELL)) -> Tensor:
+def _window_mean(maps: Tensor, cell: tuple[int, int] = (CELL, CELL)) -> Tensor:
     """One value per cell: the mean over it and, at less weight, the cells around it."""
     return _blur(F.avg_pool2d(maps, cell, ceil_mode=True))
 

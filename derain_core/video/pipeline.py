@@ -1,32 +1,35 @@
-"""Streams a clip through the network. Each frame is embedded once, and memory does not grow with the clip."""
+"""Streams a clip through the two passes. Memory does not grow with the clip."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from derain_core import runtime, tiling
 from derain_core.errors import DerainError
-from derain_core.unet import pad_to_multiple
+from derain_core.video import repeats, windows
+from derain_core.video.controls import Controls
 from derain_core.video.diagnostics import AttentionMaps, attention_maps
-from derain_core.video.network import CENTRE, FRAMES, MULTIPLE, Aligned, Embedded, VideoNetwork
+from derain_core.video.network import VideoNetwork
+from derain_core.video.passes import Draft, FirstPass, SecondPass
 
-Sources = dict[int, np.ndarray]  # frames by their index in the clip
 TILE = 1344
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class RestoredFrame:
     pixels: np.ndarray
     source: np.ndarray
-    angle_deg: float  # roll of the picture since the first frame, counter-clockwise positive
+    angle_deg: float  # roll of the picture since the first frame, counter-clockwise positive; the camera's is opposite
     velocity_deg: float  # size of the roll since the frame before (Eq. 10)
 
 
@@ -34,15 +37,39 @@ class RestoredFrame:
 class Queued:
     """A batch that the device may still be working on."""
 
-    sources: list[np.ndarray]
+    runs: list[list[np.ndarray]]  # each frame with its copies
     pixels: Callable[[], np.ndarray]
     rolls: Callable[[], np.ndarray]  # of the frame before each, against that frame
 
 
-def window_of(index: int, count: int) -> list[int | None]:
-    """The frames that frame `index` is restored from. At a clip's ends, the other side's stand in."""
-    offsets = range(-CENTRE, FRAMES - CENTRE)
-    return [next((i for i in (index + k, index - k) if 0 <= i < count), None) for k in offsets]
+def _in_batches(
+    work: Callable[[dict[int, Item], range, int], Result],
+    items: Iterator[Item],
+    reach: int,
+    budget: tiling.Budget,
+    area: int,
+    lag: int = 0,
+) -> Iterator[Result]:
+    """`work` gets each batch, the items within `reach` of it, and the tiles' side. Both shrink if memory runs out.
+
+    The first batch is `lag` short. If the items are made in batches too, none is then made before it is needed.
+    """
+    held: dict[int, Item] = {}
+    done = read = 0
+    while True:
+        size = budget.batch(area)
+        stop = done + size - (0 if done else lag % size)
+        held |= enumerate(islice(items, max(stop + reach - read, 0)), read)
+        read = max(held, default=read - 1) + 1
+        if not (batch := range(done, min(stop, read))):
+            return
+        try:
+            result = work(held, batch, budget.side)
+        except torch.OutOfMemoryError:
+            budget.shrink(area, len(batch))
+            continue
+        held, done = {index: item for index, item in held.items() if index >= batch.stop - reach}, batch.stop
+        yield result
 
 
 def _delayed(batches: Iterator[Queued], count: int) -> Iterator[Queued]:
@@ -66,69 +93,57 @@ class VideoDerainer:
     def network(self) -> VideoNetwork:
         return runtime.ready(VideoNetwork, self._folder, self.device)
 
-    def stream(self, frames: Iterable[np.ndarray]) -> Iterator[RestoredFrame]:
-        """One result per frame, in order."""
-        angle, first = 0.0, True
-        for batch in _delayed(self._queue(iter(frames)), self._ahead):
-            for pixels, source, roll in zip(batch.pixels(), batch.sources, batch.rolls().tolist(), strict=True):
-                turn = 0.0 if first else -math.degrees(roll)
-                angle, first = angle + turn, False
-                yield RestoredFrame(pixels, source, angle, abs(turn))
+    def stream(
+        self, frames: Iterable[np.ndarray], *, strength: float = 1.0, keep: np.ndarray | None = None
+    ) -> Iterator[RestoredFrame]:
+        """One result per frame, in order. `Controls` explains the options. Frames are held, so reuse no buffer."""
+        return self._results(iter(frames), Controls(strength, keep))
 
     @torch.no_grad()
     def attention(self, frames: Sequence[np.ndarray], index: int, x: int, y: int) -> AttentionMaps:
-        """Where the query at pixel (x, y) of frames[index] looked. Two frames on each side are enough."""
+        """Where the query at pixel (x, y) of frames[index] looked. It takes two frames that differ on each side."""
         height, width = frames[index].shape[:2]
         if not (0 <= x < width and 0 <= y < height):
             raise DerainError(f"the point ({x}, {y}) is outside the {width}×{height} frame")
-        aligned = self._align([index], len(frames), dict(enumerate(frames)), {})
-        return attention_maps(self.network, aligned, window_of(index, len(frames)), x, y)
+        window = windows.attended(frames, index)
+        places = sorted({place for place in window if place is not None})
+        own, first_pass = places.index(index), FirstPass(self.network, self.device)
+        aligned = first_pass.align(dict(enumerate(frames[place] for place in places)), range(own, own + 1))
+        return attention_maps(self.network, aligned, window, x, y)
 
-    def _queue(self, frames: Iterator[np.ndarray]) -> Iterator[Queued]:
-        sources: Sources = dict(enumerate(islice(frames, 1)))
-        embedded: dict[int, Embedded] = {}
-        budget, done = replace(self._budget), 0  # a copy, so that one shortage of memory does not last
-        while done in sources:
-            area, read = sources[done][..., 0].size, max(sources) + 1
-            stop = done + budget.batch(area)
-            sources |= enumerate(islice(frames, max(stop + CENTRE - read, 0)), read)
-            count = max(sources) + 1
-            batch = range(done, min(stop, count))
-            try:
-                pixels, rolls = self._restore(batch, count, sources, embedded, budget.side)
-            except torch.OutOfMemoryError:
-                budget.shrink(area, len(batch))
-                continue
-            yield Queued([sources[index] for index in batch], runtime.download(pixels), runtime.download(rolls))
-            for index in batch:
-                sources.pop(index - CENTRE, None)
-                embedded.pop(index - CENTRE, None)
-            done = batch.stop
+    def _results(self, frames: Iterator[np.ndarray], controls: Controls) -> Iterator[RestoredFrame]:
+        angle, first = 0.0, True
+        for batch in _delayed(self._queue(frames, controls), self._ahead):
+            for pixels, (source, *copies), roll in zip(batch.pixels(), batch.runs, batch.rolls().tolist(), strict=True):
+                turn = 0.0 if first else -math.degrees(roll)
+                angle, first = angle + turn, False
+                # Made first: whoever gets a frame may draw on it.
+                results = [pixels, *(repeats.restore_copy(copy, source, pixels) for copy in copies)]
+                for frame, result in zip((source, *copies), results, strict=True):
+                    yield RestoredFrame(controls.hold_back(frame, result), frame, angle, abs(turn))
+                    turn = 0.0
 
-    def _align(self, centres: Sequence[int], count: int, sources: Sources, embedded: dict[int, Embedded]) -> Aligned:
-        places = [(own, i) for own in centres for i in window_of(own, count) if i != own]
-        neighbours = [own if i is None else i for own, i in places]
-        for index in {*centres, *neighbours} - set(embedded):
-            frame = pad_to_multiple(runtime.to_tensor(sources[index], self.device), MULTIPLE)
-            embedded[index] = self.network.embed(frame.contiguous())
+    def _queue(self, frames: Iterator[np.ndarray], controls: Controls | None = None) -> Iterator[Queued]:
+        controls, runs = controls or Controls(), repeats.runs(frames)
+        waiting = deque(islice(runs, 1))  # read, but not yet restored
+        if not waiting:
+            return
+        (height, width, _), dtype = waiting[0][0].shape, waiting[0][0].dtype
+        controls.check_size(height, width)
+        budget = replace(self._budget)  # a copy, so that one shortage of memory does not last
+        first, second = FirstPass(self.network, self.device), SecondPass(self.network, controls.strength)
 
-        def gathered(indices: Sequence[int]) -> Embedded:
-            return [torch.cat(parts) for parts in zip(*(embedded[i] for i in indices), strict=True)]
+        def distinct() -> Iterator[np.ndarray]:
+            yield waiting[0][0]
+            for run in runs:
+                waiting.append(run)
+                yield run[0]
 
-        present = runtime.upload(np.array([i is not None for _, i in places]), self.device)
-        return self.network.align(gathered(centres), gathered(neighbours), present)
+        def finish(drafts: dict[int, Draft], batch: range, side: int) -> Queued:
+            pixels = runtime.to_levels(second(drafts, batch, side)[..., :height, :width], dtype)
+            rolls = torch.cat([drafts[i].step[:, 0] for i in batch])
+            downloads = runtime.download(pixels), runtime.download(rolls)
+            return Queued([waiting.popleft() for _ in batch], *downloads)
 
-    @torch.no_grad()
-    def _restore(
-        self, batch: range, count: int, sources: Sources, embedded: dict[int, Embedded], side: int = TILE
-    ) -> tuple[Tensor, Tensor]:
-        """The restored frames, and the roll of the frame before each."""
-        aligned = self._align(batch, count, sources, embedded)
-        rain = torch.zeros_like(aligned.centre)
-        for tile in tiling.tiles(rain.shape[-2], rain.shape[-1], side):
-            with runtime.half_precision(self.device):
-                layer = self.network.restore(aligned.within(tile))
-            tile.of(rain).copy_(tile.fade_in(tile.of(rain), layer))
-        source = sources[batch.start]
-        restored = (aligned.centre - rain)[..., : source.shape[0], : source.shape[1]]
-        return runtime.to_levels(restored, source.dtype), aligned.tokens.angles[:, CENTRE - 1]
+        drafts = chain.from_iterable(_in_batches(first, distinct(), first.REACH, budget, height * width))
+        yield from _in_batches(finish, drafts, second.reach, budget, height * width, lag=second.reach)
