@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import AutoMinorLocator, MaxNLocator
 from numpy.typing import ArrayLike
 
 from derain_core.media.pixels import to_depth
@@ -43,9 +43,17 @@ def energy_figure(rain: Sequence[float], content: Sequence[float]) -> Figure:
 def motion_figure(
     time_s: ArrayLike, angle_deg: ArrayLike, velocity_deg: ArrayLike, marked_s: float | None = None
 ) -> Figure:
-    figure, (top, bottom) = _stacked(2, 3.8, "Time (s)", marked_s)
-    _line(top, time_s, angle_deg, BLUE, "SO(2) angle: roll since the first frame", "degrees")
-    _line(bottom, time_s, velocity_deg, ORANGE, "Lie velocity: roll since the frame before", "degrees / frame")
+    """The angle is the picture's, counter-clockwise. The camera turned the other way."""
+    figure, (top, bottom) = _stacked(2, 4.4, "Time (s)", marked_s)
+    _line(top, time_s, angle_deg, BLUE, "Roll of the picture since the first frame", "degrees")
+    _line(
+        bottom,
+        time_s,
+        velocity_deg,
+        ORANGE,
+        "Lie velocity: roll since the frame before",
+        "degrees / frame",
+    )
     # A least range, or a still camera's rounding errors would fill the plot and look like shaking.
     top.set_ylim(min(top.get_ylim()[0], -0.5), max(top.get_ylim()[1], 0.5))
     bottom.set_ylim(0, max(bottom.get_ylim()[1], 0.2))
@@ -111,6 +119,9 @@ def _line(axes: Axes, x: ArrayLike, y: ArrayLike, colour: str, title: str, unit:
     axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
     axes.set_ylabel(unit)
     axes.ticklabel_format(useOffset=False)
+    # By default a low panel gets two or three ticks, too few to read a value from.
+    axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 2.5, 5, 10], min_n_ticks=4))
+    axes.yaxis.set_minor_locator(AutoMinorLocator(2))
 
 
 def _show_around(axes: Axes, frame: np.ndarray, centre: np.ndarray, reach: float) -> None:

@@ -33,6 +33,15 @@ def test_a_still_camera_looks_still():
     assert (top.get_ylim(), bottom.get_ylim()) == ((-0.5, 0.5), (0, 0.2))
 
 
+@pytest.mark.parametrize("largest", [0.01, 0.7, 3, 11, 47, 400])
+def test_a_value_can_be_read_and_the_roll_is_named_the_pictures(largest):
+    top, bottom = plots.motion_figure([0, 1], [0, largest], [0, largest]).axes
+    assert "Roll of the picture" in top.get_title("left")
+    for axes in (top, bottom):
+        low, high = axes.get_ylim()
+        assert sum(low <= tick <= high for tick in axes.get_yticks()) >= 4
+
+
 def test_energies_are_plotted_by_step():
     rain, content = plots.energy_figure([0.9, 0.4], [0.1, 0.2]).axes
     assert rain.lines[0].get_xydata().tolist() == [[1, 0.9], [2, 0.4]]
