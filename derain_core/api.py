@@ -29,6 +29,7 @@ from derain_core.media.photo_reader import from_image, read_photo
 from derain_core.media.photo_writer import check_photo_output, to_image, write_photo
 from derain_core.photo.retouch import check_masks, removed, retouch
 from derain_core.photo.settings import PhotoSettings
+from derain_core.video.controls import Controls
 
 Picture = Path | Image.Image | np.ndarray
 
@@ -97,6 +98,8 @@ def derain_video(
     source: str | Path,
     output: str | Path,
     *,
+    keep: str | Picture | None = None,
+    strength: float = 1.0,
     report: str | Path | None = None,
     start: float | None = None,
     end: float | None = None,
@@ -111,6 +114,7 @@ def derain_video(
 ) -> Path:
     """Takes the rain out of a clip, a folder of frames (played at `fps`) or a folder of clips. Returns `output`.
 
+    `strength` runs from 0, the input, to 2. `keep` is a mask, white where the input stays.
     `start` and `end` trim, in seconds. `report` is a folder for the motion table and the plots. `codec` and
     `crf` choose the encoding, which otherwise follows from the source and from the output's suffix.
     """
@@ -118,6 +122,7 @@ def derain_video(
     in_folder = is_folder(source) and not is_frame_folder(source)
     request = Request(codec, crf, as_frames=names_a_folder(output) and not in_folder)
     request.check()
+    controls = Controls(strength, None if keep is None else _read_mask(keep, "keep"))
 
     def read(file: Path) -> Clip:
         as_frames = request.as_frames or (in_folder and file.is_dir())
@@ -132,6 +137,10 @@ def derain_video(
 
     def restore(file: Path, path: Path) -> None:
         clip = read(file)
+        try:
+            controls.check_size(clip.height, clip.width)
+        except DerainError as error:  # in a folder, the mask may fit the other clips
+            raise FileError(file, str(error)) from None
         # Resuming starts an unfinished folder of frames again, but leaves a longer clip's alone.
         replacing = overwrite or (resume and is_folder(path) and not stale_frames(path, clip.frame_names))
         check_clip_output(clip, path, replacing)
@@ -139,7 +148,9 @@ def derain_video(
         if folder is not None:
             check_output(folder / "motion.csv", replacing)
         derainer = by_field(jobs.video_derainer(device, weights), clip)
-        job = jobs.restore_clip(clip, path, derainer, report=folder, overwrite=replacing)
+        job = jobs.restore_clip(
+            clip, path, derainer, report=folder, overwrite=replacing, strength=strength, keep=controls.keep
+        )
         with closing(job), progress_bar(progress, clip.frame_count, "frame") as bar:
             for _ in job:
                 bar.update()

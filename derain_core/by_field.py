@@ -30,7 +30,9 @@ class FieldDerainer:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.derainer, name)
 
-    def stream(self, frames: Iterable[np.ndarray]) -> Iterator["RestoredFrame"]:
+    def stream(
+        self, frames: Iterable[np.ndarray], *, strength: float = 1.0, keep: np.ndarray | None = None
+    ) -> Iterator["RestoredFrame"]:
         source = iter(frames)
         woven: deque[np.ndarray] = deque()
         queues: list[deque[np.ndarray]] = [deque(), deque()]  # `itertools.tee` would hold dozens of frames
@@ -44,7 +46,11 @@ class FieldDerainer:
                         queue.append(frame)
                 yield np.ascontiguousarray(queues[parity].popleft()[self.lines[parity]])
 
-        for even, odd in zip(self.derainer.stream(fields(0)), self.derainer.stream(fields(1)), strict=True):
+        streams = (
+            self.derainer.stream(fields(parity), strength=strength, keep=None if keep is None else keep[lines])
+            for parity, lines in enumerate(self.lines)
+        )
+        for even, odd in zip(*streams, strict=True):
             pixels = np.empty_like(original := woven.popleft())
             pixels[self.lines[0]], pixels[self.lines[1]] = even.pixels, odd.pixels
             yield replace(even, pixels=pixels, source=original)

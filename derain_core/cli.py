@@ -17,6 +17,7 @@ from derain_core.errors import DerainError
 from derain_core.evaluation import command as evaluation
 from derain_core.media.codecs import CODECS, DEFAULT_CRF
 from derain_core.training import command as training
+from derain_core.video.controls import MAX_STRENGTH
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -91,6 +92,9 @@ def _register_video(subparsers: argparse._SubParsersAction) -> None:
     _add_file_options(
         parser, "a clip, a folder of frames or a folder of clips", "a clip, in the format of its suffix, or a folder"
     )
+    parser.add_argument("--keep", type=Path, metavar="MASK", help="leave every frame as it is where this is white")
+    strength_help = f"how much is removed, from 0, nothing, to {MAX_STRENGTH:g} (default: 1)"
+    parser.add_argument("--strength", type=float, default=argparse.SUPPRESS, metavar="X", help=strength_help)
     parser.add_argument("--report", type=Path, metavar="DIR", help="write motion.csv and the plots here")
     parser.add_argument("--start", type=float, metavar="SECONDS", help="leave out what comes before")
     parser.add_argument("--end", type=float, metavar="SECONDS", help="leave out what comes from here on")

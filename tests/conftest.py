@@ -24,10 +24,12 @@ class Inverter:
         self.settings.append(settings)
         return np.invert(pixels)
 
-    def stream(self, frames):
+    def stream(self, frames, *, strength=1.0, keep=None):
+        from derain_core.video.controls import Controls
+
         held = []  # reads ahead, as the network does
         for pixels in frames:
-            held.append(Inverted(np.invert(pixels), pixels))
+            held.append(Inverted(Controls(strength, keep).hold_back(pixels, np.invert(pixels)), pixels))
             if len(held) > 2:
                 yield held.pop(0)
         yield from held

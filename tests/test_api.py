@@ -190,14 +190,23 @@ def test_an_interlaced_clip_is_derained_by_field(tmp_path, inverter, angle):
     ffmpeg(f"-display_rotation {angle} -i", woven, "-c copy", source := tmp_path / "in.mkv")
     clips, stream = [], inverter.stream
 
-    def noting_stream(frames):
+    def noting_stream(frames, **controls):
         clips.append(seen := [])
-        return stream(seen.append(np.unique(frame).tolist()) or frame for frame in frames)
+        return stream((seen.append(np.unique(frame).tolist()) or frame for frame in frames), **controls)
 
     inverter.stream = noting_stream
     output = derain_video(source, tmp_path / "out.mkv")
     assert sorted(clips) == [[[level + 10 * frame] for frame in range(5)] for level in (40, 140)]
     assert np.array_equal(shown(output), ~shown(source))
+
+
+def test_a_bad_strength_or_mask_is_refused_before_any_work(tmp_path, monkeypatch):
+    source = make_clip(tmp_path / "in.mp4")
+    monkeypatch.delattr(jobs, "video_derainer")
+    with pytest.raises(DerainError, match="strength must be from 0 to 2"):
+        derain_video(source, tmp_path / "out.mp4", strength=3)
+    with pytest.raises(FileError, match=r"in\.mp4: the keep mask is 56×40, not 96×64"):
+        derain_video(source, tmp_path / "out.mp4", keep=picture())
 
 
 def test_a_higher_crf_gives_a_smaller_clip(tmp_path):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from media_files import cut_short, make_clip, names, picture, probe
+from media_files import cut_short, make_clip, names, picture, probe, shown
 from PIL import Image
 
 from derain_core import PhotoSettings
@@ -90,6 +90,19 @@ def test_video_takes_a_rate_and_a_trim(tmp_path, inverter):
     output = tmp_path / "out" / "clip.mp4"
     assert main(["video", str(tmp_path), "-o", str(output), "--fps", "2", "--start", "1", "--end", "2.5"]) == 0
     assert probe(output).times == [0, 0.5, 1]
+
+
+@pytest.mark.parametrize("fields", ["prog", "tff"])
+def test_video_takes_a_mask_and_a_strength(tmp_path, monkeypatch, inverter, fields):
+    monkeypatch.chdir(tmp_path)
+    source = shown(make_clip(Path("in.mkv"), f"-vf setfield={fields} -frames 3 -c:v ffv1 -pix_fmt bgr0"))
+    (area := np.zeros((64, 96), bool))[11:30, 20:50] = True
+    Image.fromarray(area).save("keep.png")
+    assert main(["video", "in.mkv", "-o", "kept.mkv", "--keep", "keep.png"]) == 0
+    assert main(["video", "in.mkv", "-o", "same.mkv", "--strength", "0"]) == 0
+    frames = source.reshape(3, 64, 96, 3)
+    assert np.array_equal(shown(Path("kept.mkv")), np.where(area[..., None], frames, ~frames).ravel())
+    assert np.array_equal(shown(Path("same.mkv")), source)
 
 
 def test_ui_options_reach_the_app(monkeypatch):
