@@ -9,12 +9,14 @@ from derain_core import PhotoSettings, runtime, tiling
 from derain_core.photo import sampler
 from derain_core.photo.estimate import Estimator
 from derain_core.photo.pipeline import PhotoDerainer
+from derain_core.video.passes import FirstPass, SecondPass
 from derain_core.video.pipeline import VideoDerainer
 
 META = torch.device("meta")
 
 
-def test_a_guided_step_stays_on_the_device():
+def test_a_guided_step_stays_on_the_device(monkeypatch):
+    monkeypatch.setattr(sampler, "_is_whole", lambda _: False)
     derainer, rainy = PhotoDerainer("cpu"), torch.empty(1, 3, 240, 300, device=META)
     derainer.device = META
     estimator = Estimator(derainer.estimator, tiling.Budget(0, 256))
@@ -34,10 +36,12 @@ def test_clip_runs_without_tf32_and_leaves_the_hosts_choice(monkeypatch):
 @pytest.mark.parametrize("count", [1, 3])
 def test_a_video_step_stays_on_the_device(count):
     derainer, frames = VideoDerainer("cpu"), dict.fromkeys(range(5), np.zeros((90, 300, 3), np.uint16))
-    derainer.device, derainer._budget.side = META, 256
-    pixels, rolls = derainer._restore(range(count), len(frames), frames, {})
+    derainer.device = META
+    drafts = dict(enumerate(FirstPass(derainer.network, META)(frames, range(5), 256)))
+    restored = SecondPass(derainer.network, strength=2)(drafts, range(count), 256)
+    pixels = runtime.to_levels(restored[..., :90, :300], frames[0].dtype)
     assert (pixels.shape, pixels.dtype, pixels.device) == ((count, 90, 300, 3), torch.uint16, META)
-    assert (rolls.shape, rolls.device) == ((count,), META)
+    assert (drafts[0].step.shape, drafts[0].step.device) == ((1, 3), META)
 
 
 def test_half_precision_gives_the_same_pictures(monkeypatch):

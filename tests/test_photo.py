@@ -126,8 +126,9 @@ def test_a_quarter_that_looks_dry_accepts_less(derainer):
 
 def test_the_schedule_runs_from_coarse_to_fine_and_a_later_start_is_coarser():
     photo = torch.empty(1, 3, 480, 640)
-    assert sampler.schedule(photo, GUIDED) == [(2, 0.4), (1, pytest.approx(0.3)), (1, 0.2), (0, 0.1)]
-    assert [octave for octave, _ in sampler.schedule(photo, replace(GUIDED, ts=0.05))] == [0] * 4
+    rounds = [(each.octave, each.times) for each in sampler.schedule(photo, GUIDED)]
+    assert rounds == [(2, [0.4]), (1, pytest.approx([0.3, 0.2])), (0, [0.1])]
+    assert {each.octave for each in sampler.schedule(photo, replace(GUIDED, ts=0.05))} == {0}
 
 
 @pytest.mark.parametrize("lean_deg", [-30, 0, 20])
@@ -201,7 +202,8 @@ def test_the_energies_are_eqs_9_and_10_on_open_clips_own_model(derainer):
         torch.from_numpy(image[:, :224] / np.float32(255)).permute(2, 0, 1)[None] for image in (RAINY, CLEAN)
     )
     critic = energies.Critic(derainer.encoder, derainer.prompts)
-    rain, content = critic(picture).energies(critic(original))
+    reading, rainy = critic(picture, original)
+    rain, content = reading.energies(rainy)
     visual, layers = energies.whole_model().visual.requires_grad_(False), []
     for module in (visual.avgpool, visual.layer1, visual.layer2, visual.layer3, visual.layer4):
         module.register_forward_hook(lambda _, __, features: layers.append(features))
@@ -216,7 +218,7 @@ def test_the_energies_are_eqs_9_and_10_on_open_clips_own_model(derainer):
         )
     assert rain.item() == pytest.approx((negative / (negative + positive)).item(), abs=1e-3)
     assert content.item() == pytest.approx((sum(distances) - distances[0] / 2).item() / 5, rel=1e-3)
-    assert rain < critic(original).odds[0].sigmoid() / 2
+    assert rain < rainy.odds[0].sigmoid() / 2
 
 
 def test_in_the_paper_preset_each_energy_lowers_itself(derainer):

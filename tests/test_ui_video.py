@@ -73,6 +73,6 @@ def test_stop_leaves_no_result_and_no_draft(tab, server, tmp_path):  # noqa: F81
 
 
 def test_a_clip_that_breaks_off_is_refused_by_name(tab, tmp_path):
-    tab.upload(cut_short(make_clip(tmp_path / "half.mkv")))
+    tab.upload(cut_short(make_clip(tmp_path / "half.mkv"), 0.1))
     expect(tab.status).to_have_text("half.mkv: is damaged or cut short")
     expect(tab.button("Derain the clip")).to_be_disabled()

@@ -71,7 +71,10 @@ class Critic(NamedTuple):
     encoder: ImageEncoder
     prompts: Prompts
 
-    def __call__(self, picture: Tensor) -> Reading:
-        """The picture is 1×3×224×224 in [0, 1]."""
-        (embeddings,), layers = self.encoder(picture)
-        return Reading(embeddings, self.prompts.rain_odds(embeddings), layers)
+    def __call__(self, *pictures: Tensor) -> list[Reading]:
+        """Each picture is 1×3×224×224 in [0, 1]."""
+        embeddings, layers = self.encoder(torch.cat(pictures))
+        return [
+            Reading(each, self.prompts.rain_odds(each), [layer[index : index + 1] for layer in layers])
+            for index, each in enumerate(embeddings)
+        ]

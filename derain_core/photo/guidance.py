@@ -17,13 +17,13 @@ class Guide:
 
     def __init__(self, rainy: Tensor, rain: Tensor, critic: Critic) -> None:
         self.rainy, self.rain, self.critic, self.mosaic = rainy, rain, critic, Mosaic(rain)
-        self.original, self.estimated = self.read(rainy), self.read(rainy - rain)
+        whole, self.original, self.estimated = critic(overview(rainy), self.mosaic(rainy), self.mosaic(rainy - rain))
         self.reference = self.original  # of the content energy
-        embedding = overall(critic(overview(rainy)).embeddings[0], self.original.embeddings[0])
+        embedding = overall(whole.embeddings[0], self.original.embeddings[0])
         self.odds = critic.prompts.rain_odds(embedding)  # that it rains in this photo at all
 
     def read(self, picture: Tensor) -> Reading:
-        return self.critic(self.mosaic(picture))
+        return self.critic(self.mosaic(picture))[0]
 
     def raininess(self, reading: Reading) -> Tensor:
         return torch.minimum(reading.odds[0], self.odds).sigmoid()

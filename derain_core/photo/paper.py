@@ -30,7 +30,7 @@ def sample(guide: Guide, prior: Prior, settings: PhotoSettings) -> Iterator[tupl
     """The sample and the time, after each step."""
     rainy = guide.rainy
     generator = torch.Generator(rainy.device).manual_seed(settings.seed)
-    original = guide.critic(overview(rainy))
+    (original,) = guide.critic(overview(rainy))
 
     def guided(y: Tensor, t: float) -> Tensor:
         sigma = sde.sigma(t) / 2
@@ -39,7 +39,7 @@ def sample(guide: Guide, prior: Prior, settings: PhotoSettings) -> Iterator[tupl
         denoised = denoised.lerp(rainy, 1 - 1 / (1 + PIXEL_PRECISION * settings.lambda2 * min(sigma, 0.25) ** 2))
         with torch.enable_grad(), single_precision():  # on the denoised picture: noise blinds CLIP
             seen = overview(denoised).requires_grad_()
-            reading = guide.critic(seen)
+            (reading,) = guide.critic(seen)
             rain, content = (_unit_gradient(e, seen) for e in (reading.odds[0], reading.distance(original).mean()))
         # Eq. 5. Algorithm 1 subtracts the second term, which would push away from the original.
         gradient = settings.lambda1 * PUSH[0] * rain + settings.lambda2 * PUSH[1] * content

@@ -7,23 +7,21 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from derain_core.photo import noise, pyramid, sde
-from derain_core.photo.estimate import Estimator, octaves, streaks_only
+from derain_core.photo import sde
+from derain_core.photo.denoiser import Denoiser
+from derain_core.photo.estimate import Estimator, octaves
 from derain_core.photo.guidance import Guide
-from derain_core.photo.networks import AGGRESSIVE
 from derain_core.photo.settings import PhotoSettings
 
-NOISE = 0.15  # the curtain's opacity in a downpour, for a start at time 1
-SPARSE, DENSE = 3 / 255, 12 / 255  # RMS of the estimated rain at which the curtain begins, and is whole
-STRIDE = 0.06  # the most that a step may change a pixel by, for a start at time 1
-DOUBT, GAIN = 1 / 255, 3.0  # of a step without noise: what is left out of it, and how the rest is enlarged
-PACE, FARTHEST = 0.45, 2.0  # the share of a step that a unit of force accepts, and the most
+USUAL = PhotoSettings()
+PACE, FARTHEST = 0.45, 1.3  # the share of a step that a unit of force accepts at the usual start, and the most
+MOST_ROUNDS = 4
 TRUST, TRUST_PER_RMS = 1.0, 255 / 4  # log-odds in favour of the first estimate: little that is dry fools it much
-MIDDLE = 0.4  # the start from which a run takes in every octave; later ones spread the curtain beyond the rain
 
 
 class Sample(NamedTuple):
@@ -36,20 +34,33 @@ class Sample(NamedTuple):
         return torch.addcmul(self.more, self.share, estimated)
 
 
-def schedule(picture: Tensor, settings: PhotoSettings) -> list[tuple[int, float]]:
-    """Each step's octave and time (lines 2 to 5). As time runs back, the noise gets finer."""
-    coarsest = octaves(picture) * min(settings.ts / MIDDLE, 1)
-    times = sde.even_times(settings.ts, settings.steps)[:-1]
-    return [(round(coarsest * (1 - step / max(settings.steps - 1, 1))), time) for step, time in enumerate(times)]
+class Round(NamedTuple):
+    """Steps that start from one picture and are averaged, so more of them leave less trace of the noise."""
+
+    octave: int
+    times: list[float]
+    length: float  # as a share of a step's usual one
+
+
+def schedule(picture: Tensor, settings: PhotoSettings) -> Iterator[Round]:
+    """Lines 2 to 5. As time runs back, the noise gets finer, and a later start is a coarser one.
+
+    An octave with many steps goes in several shorter rounds, and the energies are read anew for each.
+    """
+    coarsest, last = octaves(picture) * min(settings.ts / USUAL.ts, 1), max(settings.steps - 1, 1)
+    times = sde.even_times(settings.ts, settings.steps)
+    for octave, group in groupby(range(settings.steps), lambda step: round(coarsest * (1 - step / last))):
+        steps = list(group)
+        count = min(round(len(steps) ** 0.5), MOST_ROUNDS)
+        for part in np.array_split(steps, count):
+            yield Round(octave, [times[step] for step in part], count**-0.5)
 
 
 def sample(guide: Guide, estimator: Estimator, settings: PhotoSettings) -> Iterator[tuple[Sample, float]]:
     """The sample and the time, after each step."""
-    rainy, rain = guide.rainy, guide.rain
-    generator, slant = torch.Generator().manual_seed(settings.seed), noise.slant(rain)
-    # Noise costs detail, so it goes where the rain is dense: that is where most of it is left.
-    density = pyramid.local_mean(rain.mean(1, keepdim=True).square_(), 32).sqrt_()
-    curtain = ((density - SPARSE) / (DENSE - SPARSE)).clamp(max(settings.ts - MIDDLE, 0) / (1 - MIDDLE), 1)
+    rainy, rain, lateness = guide.rainy, guide.rain, settings.ts / USUAL.ts
+    # No more than a whole step can be accepted, so a λ1 that asks for more lengthens the steps.
+    denoise = Denoiser(estimator, rain, lateness * max(settings.lambda1 / USUAL.lambda1, 1) ** 0.7, settings.seed)
 
     def spread(quarters: Tensor) -> Tensor:
         return F.interpolate(quarters[None, None], rainy.shape[-2:], mode="bilinear")
@@ -58,30 +69,19 @@ def sample(guide: Guide, estimator: Estimator, settings: PhotoSettings) -> Itera
     favour = TRUST + TRUST_PER_RMS * rain.square().mean().sqrt()
     share = guide.force(guide.original, guide.estimated, settings, favour).clamp(0, 1)
     current = Sample(spread(share), torch.zeros_like(rainy))
-    for octave, steps in groupby(schedule(rainy, settings), lambda step: step[0]):
+    known = guide.estimated if _is_whole(share) else None  # the usual case, which spares a pass through CLIP
+    for octave, times, length in schedule(rainy, settings):
         start, picture = current, rainy - current.rain(rain)
-        before, small = guide.read(picture), pyramid.shrunk(picture, 2**octave)
-        cover = pyramid.shrunk(curtain, 2**octave) * guide.raininess(before)
-        opacity = NOISE * settings.ts / 2 ** (octave / 2) * cover
-        for count, (_, time) in enumerate(steps, 1):
-            # Add noise (line 1), and see what else goes when it is denoised (Eq. 13).
-            noisy = noise.rained_on(small, opacity, slant, generator)
-            gone = streaks_only(estimator.layer(noisy, AGGRESSIVE).add_(small).sub_(noisy))
-            step = pyramid.enlarged(_shaped(gone, cover, STRIDE * settings.ts), 2**octave, pyramid.whole(rainy))
+        before, known = known or guide.read(picture), None
+        for count, time in enumerate(times, 1):
+            step = denoise(picture, octave, guide.raininess(before))  # lines 1 and 8
             # Each quarter goes as far along that step as the energies' slope takes it (Eqs. 4 and 5).
-            step *= spread((PACE * guide.force(before, guide.read(picture - step), settings)).clamp(0, FARTHEST))
-            # An octave's steps start alike and are averaged, so more of them leave less trace of the noise.
+            force = guide.force(before, guide.read(picture - step), settings)
+            step *= spread(length * (PACE * lateness * force).clamp(0, FARTHEST))
             current = Sample(start.share, current.more.lerp(start.more + step, 1 / count))
             yield current, time
 
 
-def _shaped(layer: Tensor, cover: Tensor, limit: float) -> Tensor:
-    """The step to take, from the layer that the denoiser took away.
-
-    Without noise the estimator hedges: a trace everywhere, and too little of each streak that it suspects. So the trace
-    is dropped and the rest enlarged. Under a curtain it also fills in between streaks, and is taken as it is. Either
-    way the step is bounded: rain that the estimate missed is faint, and what is much stronger is more likely the scene.
-    """
-    grey = layer.mean(1, keepdim=True)
-    step = torch.lerp(GAIN * (grey - DOUBT).relu_(), grey, (1.5 * cover).clamp(max=1))
-    return layer * (limit * torch.tanh(step / limit) * grey / (grey.square() + 1e-7))
+def _is_whole(share: Tensor) -> bool:
+    """The sampler's only wait for the device."""
+    return bool(share.min() == 1)
