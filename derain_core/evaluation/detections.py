@@ -33,9 +33,11 @@ class Detector:
             raise DerainError("the metric detections needs transformers: pip install transformers") from error
         try:
             self.processor = DetrImageProcessor.from_pretrained(DETR)
-            self.network = DetrForObjectDetection.from_pretrained(DETR, use_safetensors=True).to(device).eval()
+            # Weights only: neither a pickle nor a kernel from the hub is run.
+            self.network = DetrForObjectDetection.from_pretrained(DETR, use_safetensors=True, use_kernels=False)
         except Exception as error:  # the hub's client raises many unrelated types
-            raise DerainError(f"could not download {DETR} (167 MB); --metrics can leave detections out") from error
+            raise DerainError(f"could not load {DETR} (167 MB); --metrics can leave detections out") from error
+        self.network.to(device)
         self._reference: tuple[np.ndarray, Findings] | None = None  # the input and the result share one
 
     @torch.no_grad()
