@@ -12,7 +12,6 @@ from PIL import Image
 
 from derain_core import jobs
 from derain_core.batch import progress_bar, run_batch, tally
-from derain_core.by_field import by_field
 from derain_core.errors import DerainError
 from derain_core.media.atomic import check_output
 from derain_core.media.clip import Clip
@@ -147,7 +146,7 @@ def derain_video(
         folder = reports and reports / file.relative_to(source)
         if folder is not None:
             check_output(folder / "motion.csv", replacing)
-        derainer = by_field(jobs.video_derainer(device, weights), clip)
+        derainer = jobs.video_derainer(device, weights)
         job = jobs.restore_clip(
             clip, path, derainer, report=folder, overwrite=replacing, strength=strength, keep=controls.keep
         )

@@ -13,6 +13,7 @@ import numpy as np
 from derain_core.media.atomic import atomic_output
 from derain_core.media.clip import Clip, Frame
 from derain_core.media.clip_writer import write_clip
+from derain_core.video.by_field import by_field
 from derain_core.video.controls import Controls
 
 if TYPE_CHECKING:
@@ -60,8 +61,7 @@ def restore_clip(
     `strength` runs from 0, the input, to 2. Where `keep` (H×W bool) is true, the input stays.
     """
     Controls(strength, keep).check_size(clip.height, clip.width)  # before any file is begun
-    plain = strength == 1 and keep is None
-    stream = derainer.stream if plain else partial(derainer.stream, strength=strength, keep=keep)
+    stream = partial(by_field(derainer, clip).stream, strength=strength, keep=keep)
     waiting: deque[Frame] = deque()  # read by the network, but not yet given back
 
     def feed(frames: Iterator[Frame]) -> Iterator[np.ndarray]:

@@ -119,7 +119,7 @@ def test_a_stopped_run_leaves_no_result(tmp_path, name):
 import itertools, signal, time
 signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored if the tests run in the background
 class net:
-    def stream(frames):
+    def stream(frames, **_):
         yield from itertools.islice(conftest.Inverter().stream(frames), 10)
         print(flush=True)
         time.sleep(60)"""

@@ -17,7 +17,7 @@ FOLDERS = {
 
 def register(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("train", help="train or fine-tune one network; run it again to resume")
-    parser.add_argument("part", choices=PARTS)
+    parser.add_argument("part", choices=(*PARTS, "fusion"))
     parser.add_argument("-o", "--output", type=Path, required=True, help="folder for weights, samples and state")
     for name, content in FOLDERS.items():
         parser.add_argument(f"--{name}", type=Path, metavar="DIR", help=content)

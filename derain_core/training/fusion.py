@@ -13,7 +13,7 @@ from derain_core.tiling import Tile
 from derain_core.training.footage import FRAMES, SIDE, Footage
 from derain_core.training.scenes import Scenes
 from derain_core.training.synthesis.camera import luma
-from derain_core.training.tasks import Task, _rmse
+from derain_core.training.tasks import Task, patch_rmse
 from derain_core.video.fusion import Choice, Views
 from derain_core.video.network import MULTIPLE, VideoNetwork
 from derain_core.video.passes import Draft, FirstPass, choice_for
@@ -102,4 +102,4 @@ class FusionTask(Task[VideoNetwork]):
         weight = torch.where(luma(error) > 0, LEFTOVER, 1) + HARM * harmed
         # A sure choice has almost no gradient, which Muon scales up all the same, until the logits overflow.
         runaway = (logits.abs() - SURE).relu().square().mean()
-        return _rmse(error, weight).mean() + 1e-3 * runaway, [choice.rainy, fused, clean]
+        return patch_rmse(error, weight).mean() + 1e-3 * runaway, [choice.rainy, fused, clean]

@@ -9,6 +9,7 @@ import torch.distributed as dist
 from derain_core import checkpoint
 from derain_core.errors import DerainError
 from derain_core.runtime import choose_device, weights_folder
+from derain_core.training.fusion import FusionTask
 from derain_core.training.loop import Plan, state_file, train
 from derain_core.training.prompts import PromptTask
 from derain_core.training.scenes import Scenes, Sources
@@ -16,6 +17,7 @@ from derain_core.training.tasks import EstimatorTask, PriorTask, Task, VideoTask
 
 TASKS: dict[str, type[Task]] = {
     "estimator": EstimatorTask,
+    "fusion": FusionTask,
     "prior": PriorTask,
     "prompts": PromptTask,
     "video": VideoTask,
@@ -35,7 +37,7 @@ def train_part(
     task = TASKS[part]
     result = folder / task.network_type.file_name()
     in_place = start is not None and Path(start).resolve() == folder.resolve()
-    if result.exists() and not (in_place or state_file(folder, part).exists()):
+    if result.exists() and not (in_place or state_file(folder, task.network_type.kind).exists()):
         raise DerainError(f"{result}: already exists, with no run to resume; choose another -o, or --start from there")
     target = choose_device(device)
     if target.type not in task.shapes:

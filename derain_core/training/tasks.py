@@ -58,7 +58,7 @@ class Task(Generic[N]):
         """Brings the network into the state in which it is stored."""
 
 
-def _rmse(error: Tensor, weight: Tensor | float = 1.0) -> Tensor:
+def patch_rmse(error: Tensor, weight: Tensor | float = 1.0) -> Tensor:
     """The root is taken per patch, so that a faint error on a dry patch counts beside a large one in a downpour.
 
     Brightness errors weigh more than colour errors, as they do for the eye.
@@ -88,7 +88,7 @@ class EstimatorTask(Task[RainEstimator]):
         for layer, level in zip(layers.unbind(1), EXPECTILES, strict=True):
             left = rainy - layer - clean
             # Expectile regression: the aggressive layer pays more for rain left behind, the cautious for overshoot.
-            errors.append(_rmse(left, torch.where(luma(left) > 0, 2 * level, 2 - 2 * level)))
+            errors.append(patch_rmse(left, torch.where(luma(left) > 0, 2 * level, 2 - 2 * level)))
         # The aggressive layer is the rain given that it rains. Whether it does is for the sampler's energies to say.
         errors[2] = errors[2] * (rainy != clean).flatten(1).any(1)
         loss = torch.stack([weight * error.mean() for weight, error in zip(self.LAYER_WEIGHTS, errors, strict=True)])
@@ -158,4 +158,4 @@ class VideoTask(Task[VideoNetwork]):
         )
         # Alone, the paper's loss lets the angles collapse to zero, and leaves the cores of faint streaks.
         supervised = ((angles - roll).abs() * (known[:, None] & present)).mean()
-        return paper + supervised + 2 * _rmse(restored - clean).mean(), [aligned.centre, restored, clean]
+        return paper + supervised + 2 * patch_rmse(restored - clean).mean(), [aligned.centre, restored, clean]

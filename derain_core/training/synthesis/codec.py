@@ -10,7 +10,7 @@ def through_h264(clip: np.ndarray, crf: int) -> np.ndarray:
 
     with av.open(file := io.BytesIO(), "w", format="h264") as container:
         stream = container.add_stream("libx264", 30, {"crf": str(crf), "preset": "faster", "threads": "1"})
-        stream.height, stream.width = clip.shape[1:3]  # type: ignore[attr-defined]
+        stream.cctx.height, stream.cctx.width = clip.shape[1:3]  # type: ignore[attr-defined]
         for frame in (*(av.VideoFrame.from_ndarray(pixels, "rgb24") for pixels in clip), None):
             container.mux(stream.encode(frame))  # type: ignore[attr-defined]
     with av.open(io.BytesIO(file.getvalue()), "r", format="h264") as container:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from derain_core.video.pipeline import RestoredFrame, VideoDerainer
 
 
-def by_field(derainer: "VideoDerainer", clip: Clip) -> "VideoDerainer":
+def by_field(derainer: "VideoDerainer", clip: Clip) -> "VideoDerainer | FieldDerainer":
     """The derainer for this clip: the same one, unless the clip is interlaced."""
     if not clip.coding.first_field:
         return derainer
-    return cast("VideoDerainer", FieldDerainer(derainer, clip.coding.orientation.transpose))
+    return FieldDerainer(derainer, clip.coding.orientation.transpose)
 
 
 class FieldDerainer:
@@ -26,9 +26,6 @@ class FieldDerainer:
     def __init__(self, derainer: "VideoDerainer", turned: bool) -> None:
         self.derainer = derainer
         self.lines = [np.s_[:, first::2] if turned else np.s_[first::2, :] for first in (0, 1)]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.derainer, name)
 
     def stream(
         self, frames: Iterable[np.ndarray], *, strength: float = 1.0, keep: np.ndarray | None = None
