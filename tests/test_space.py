@@ -106,7 +106,7 @@ def test_every_job_and_its_faults_can_cross_to_a_worker(tmp_path, leases):
     list(engine.restore_photo(save(rainy, tmp_path / "in.png"), tmp_path / "out.png", fast))
     assert (load(tmp_path / "out.png") == step.picture).all()
     assert list(engine.restore_clip(read_clip(make_clip(tmp_path / "in.mp4")), tmp_path / "out.mp4"))[-1] == (20, 20)
-    assert engine.attention({0: rainy}, 0, 5, 5).startswith("<svg")
+    assert engine.attention({0: rainy}, 0, 5, 5, tmp_path / "maps.png").startswith("<svg")
     with pytest.raises(DerainError, match=r"in\.png: is damaged"):
         list(engine.restore_photo(cut_short(tmp_path / "in.png"), tmp_path / "other.png", fast))
     assert len(leases) == 5
@@ -150,8 +150,8 @@ def test_a_spent_quota_is_named_and_a_batch_keeps_its_finished_photos(tmp_path, 
         tab.says("a.png: done")
         tab.button("Derain all 5 photos").click()
         tab.says("2 of 5 photos done")
-        tab.says("large.png: this is 1.1 times as much as this Space takes")
-        tab.says("ZeroGPU quota exceeded: You have exceeded your ZeroGPU quota (15s requested vs. 3s left).")
+        tab.shows("large.png: this is 1.1 times as much as this Space takes")
+        tab.shows("ZeroGPU quota exceeded: You have exceeded your ZeroGPU quota (15s requested vs. 3s left).")
         assert ZipFile(tab.download("Download ZIP", tmp_path)).namelist() == ["a_derained.png", "b_derained.png"]
 
 

@@ -1,6 +1,8 @@
 """The API, several visitors at once, the login, the limits and the cleaning up."""
 
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +18,11 @@ from web import load, running, save, save_clip, server, wait_until  # noqa: F401
 from derain_core.ui import scratch
 
 SMALL_LIMIT = "from derain_core import cli, ui; ui.Engine.upload_limit_mb = 1; cli.main()"
+CALLER = """
+import sys
+from gradio_client import Client, handle_file
+Client(sys.argv[1], analytics_enabled=False).predict(handle_file(sys.argv[2]), api_name="/derain_video")
+"""
 
 
 @pytest.fixture
@@ -28,6 +35,9 @@ def test_only_two_calls_are_public_and_each_needs_only_its_file(client):
     assert (list(api["named_endpoints"]), api["unnamed_endpoints"]) == (["/derain_photo", "/derain_video"], {})
     for call in api["named_endpoints"].values():
         assert [each["parameter_has_default"] for each in call["parameters"]].count(False) == len(call["returns"]) == 1
+        assert all(each["python_type"]["description"] for each in call["parameters"])
+    examples = [call["parameters"][0]["example_input"]["url"] for call in api["named_endpoints"].values()]
+    assert examples == ["street.jpg", "yard.mp4"]
     assert client.config["analytics_enabled"] is False
 
 
@@ -43,6 +53,21 @@ def test_a_clip_alone_and_trimmed(client, tmp_path):
     whole = probe(client.predict(handle_file(source), api_name="/derain_video"))
     assert (len(whole.frames), whole.tracks) == (6, probe(source).tracks)
     assert len(probe(client.predict(handle_file(source), end=0.4, api_name="/derain_video")).frames) == 2
+    assert len(probe(client.predict(handle_file(source), start="1", api_name="/derain_video")).frames) == 2
+    with pytest.raises(AppError, match="Start needs a number"):
+        client.predict(handle_file(source), start="soon", api_name="/derain_video")
+
+
+def test_a_client_that_has_gone_gives_up_its_place(server, tmp_path):  # noqa: F811
+    long = make_clip(tmp_path / "gone.mp4", "-preset ultrafast", video="testsrc2=s=96x64:r=25:d=1200")
+    caller = subprocess.Popen([sys.executable, "-c", CALLER, server.url, long])
+    try:
+        wait_until(lambda: server.files("*.partial"))
+    finally:
+        caller.kill()
+        caller.wait()
+    wait_until(lambda: not server.files("*.partial"))
+    assert server.files("gone_derained.*") == []
 
 
 @pytest.mark.parametrize("call", ["/derain_photo", "/derain_video"])
@@ -101,5 +126,5 @@ def test_a_workspace_keeps_only_what_the_page_may_still_show(tmp_path, monkeypat
     files = scratch.Workspace()
     runs = [files.folder("run") for _ in range(4)]
     assert set(files.root.iterdir()) == set(runs[-2:])
-    latest = files.folder("run", keep=runs[-2])
+    latest = files.folder("run", runs[-2])
     assert set(files.root.iterdir()) == {runs[-2], latest}

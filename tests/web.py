@@ -1,5 +1,6 @@
 """Runs the app in a process of its own, and drives it in Chromium."""
 
+import io
 import os
 import shutil
 import socket
@@ -20,7 +21,8 @@ from playwright.sync_api import expect, sync_playwright
 from scenery import rainy_clip
 
 ROOT = Path(__file__).parent.parent
-PATIENCE_S = 180  # only a failing test waits this long
+HELD_APP = (ROOT / "tests/held_app.py").read_text()  # run as text, it imports the package from ROOT
+PATIENCE_S = 20  # only a failing test waits this long
 expect.set_options(timeout=PATIENCE_S * 1000)
 
 
@@ -44,6 +46,16 @@ class Server:
     def client(self, downloads, **options):
         return Client(self.url, download_files=downloads, verbose=False, analytics_enabled=False, **options)
 
+    @contextmanager
+    def holding(self, step=1):
+        """Holds tuning after that sampling step, and a clip or a whole photo after its first sign of progress."""
+        (draft := self.temporary / "draft").write_text(str(step))
+        hold = draft.rename(self.temporary / "hold")
+        try:
+            yield
+        finally:
+            hold.unlink()
+
     def is_up(self):
         assert self.process.poll() is None, "the app ended"
         with socket.socket() as probe:
@@ -56,10 +68,11 @@ class Server:
 
 
 @contextmanager
-def running(*arguments, python=sys.executable, cwd=ROOT, **environment):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+def running(*arguments, python=sys.executable, cwd=ROOT, port=0, **environment):
+    if not port:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
     with TemporaryDirectory() as temporary:
         # One thread: several wait for each other, which is very slow on cores shared with a browser.
         environment |= {"GRADIO_SERVER_PORT": str(port), "TMPDIR": temporary, "OMP_NUM_THREADS": "1"}
@@ -75,7 +88,7 @@ def running(*arguments, python=sys.executable, cwd=ROOT, **environment):
 
 @pytest.fixture(scope="module")
 def server():
-    with running() as app:
+    with running("-c", HELD_APP) as app:
         yield app
 
 
@@ -92,7 +105,8 @@ class Tab:
     def __init__(self, page, name):
         self.page, self.panel = page, page.locator(f"#{name.lower()}-tab")
         page.get_by_role("tab", name=name).click()
-        self.status = self.panel.locator(".status")
+        self.status, self.caption = self.panel.locator(".status"), self.panel.locator(".block.caption")
+        expect(self.status).to_be_visible()  # the first drawing, which sets the controls
 
     def button(self, name):
         return self.panel.get_by_role("button", name=name)
@@ -113,6 +127,33 @@ class Tab:
 
     def says(self, text):
         expect(self.status).to_contain_text(text)
+
+    def shows(self, text):
+        expect(self.caption).to_contain_text(text)
+
+    def is_idle(self):
+        expect(self.button("Stop")).to_be_disabled()
+
+    def paint(self, picture, *points):
+        """A stroke through points given as shares of the picture, which is fitted into its element."""
+        picture.scroll_into_view_if_needed()
+        wait_until(lambda: picture.evaluate("image => image.complete && image.naturalWidth"))
+        box, size = picture.bounding_box(), np.array(picture.evaluate("i => [i.naturalWidth, i.naturalHeight]"))
+        room = np.array([box["width"], box["height"]])
+        places = (np.array(points) - 0.5) * size * min(room / size) + [box["x"], box["y"]] + room / 2
+        self.page.mouse.move(*places[0].tolist())
+        self.page.mouse.down()
+        for place in places[1:].tolist():
+            self.page.mouse.move(*place)
+        self.page.mouse.up()
+
+    def overflowing(self):
+        """The buttons that stick out of the window, or whose text sticks out of them."""
+        wide = "b => b.getBoundingClientRect().right > innerWidth || b.scrollWidth > b.clientWidth + 1"
+        return self.panel.locator("button:visible").evaluate_all(f"all => all.filter({wide}).map(b => b.innerText)")
+
+    def fetch(self, picture):
+        return load(io.BytesIO(self.page.request.get(picture.get_attribute("src")).body()))
 
     def download(self, name, folder):
         with self.page.expect_download() as event:

@@ -14,8 +14,10 @@ from derain_core.errors import DerainError
 from derain_core.media.clip import Clip
 from derain_core.media.photo_reader import open_image, read_photo
 from derain_core.media.photo_writer import write_photo
+from derain_core.photo.retouch import retouch
 from derain_core.photo.settings import SAMPLED_PIXELS, PhotoSettings
-from derain_core.report import draw_attention
+from derain_core.report import DPI, draw_attention
+from derain_core.ui.brush import Strokes, masks
 
 if TYPE_CHECKING:
     from derain_core.photo.pipeline import PhotoDerainer, PhotoStep
@@ -55,24 +57,36 @@ class Engine:
 
         return describe(device)
 
+    def has_clip_encoder(self) -> bool:
+        """Whether a guided run can do without downloading CLIP."""
+        from huggingface_hub import try_to_load_from_cache
+
+        from derain_core.photo.clip_encoder import FILE, REPOSITORY, REVISION
+
+        return isinstance(try_to_load_from_cache(REPOSITORY, FILE, revision=REVISION), str)
+
     def photo_steps(
         self, pixels: np.ndarray, settings: PhotoSettings, region: Area | None = None
     ) -> "Stream[PhotoStep]":
         work = photo_work(pixels.shape[1], pixels.shape[0], settings)
         return self.run(work, self._photo_steps, pixels, settings, region)
 
-    def restore_photo(self, source: Path, output: Path, settings: PhotoSettings) -> Stream[float]:
+    def restore_photo(
+        self, source: Path, output: Path, settings: PhotoSettings, strokes: Strokes = ()
+    ) -> Stream[float]:
         """Yields the share done."""
         with open_image(source) as image:
             work = photo_work(*image.size, settings)
-        return self.run(work, self._restore_photo, source, output, settings)
+        return self.run(work, self._restore_photo, source, output, settings, strokes)
 
-    def restore_clip(self, clip: Clip, output: Path, report: Path | None = None) -> Stream[Count]:
-        return self.run(clip_work(clip), self._restore_clip, clip, output, report)
+    def restore_clip(
+        self, clip: Clip, output: Path, report: Path | None = None, strength: float = 1, strokes: Strokes = ()
+    ) -> Stream[Count]:
+        return self.run(clip_work(clip), self._restore_clip, clip, output, report, strength, strokes)
 
-    def attention(self, window: dict[int, np.ndarray], index: int, x: int, y: int) -> str:
-        """The figure, as SVG."""
-        (svg,) = self.run(len(window) * window[index][..., 0].size / 1e6, self._attention, window, index, x, y)
+    def attention(self, window: dict[int, np.ndarray], index: int, x: int, y: int, png: Path) -> str:
+        """Writes the figure to `png`, and returns it as SVG."""
+        (svg,) = self.run(len(window) * window[index][..., 0].size / 1e6, self._attention, window, index, x, y, png)
         return svg
 
     def run(self, work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T]:
@@ -82,21 +96,27 @@ class Engine:
     def _photo_steps(self, pixels: np.ndarray, settings: PhotoSettings, region: Area | None) -> "Stream[PhotoStep]":
         yield from self.photo.steps(pixels, settings, region)
 
-    def _restore_photo(self, source: Path, output: Path, settings: PhotoSettings) -> Stream[float]:
+    def _restore_photo(self, source: Path, output: Path, settings: PhotoSettings, strokes: Strokes) -> Stream[float]:
         photo = read_photo(source)
         for step in self.photo.steps(photo.pixels, settings, watch=False):
             if step.picture is not None:
+                retouch(step.picture, photo.pixels, **masks(strokes, *step.picture.shape[:2]))
                 photo = replace(photo, pixels=step.picture)  # frees the input before the encoder needs the memory
             yield step.share
         write_photo(photo, output)
 
-    def _restore_clip(self, clip: Clip, output: Path, report: Path | None) -> Stream[Count]:
-        with closing(jobs.restore_clip(clip, output, self.video, report=report)) as job:
+    def _restore_clip(
+        self, clip: Clip, output: Path, report: Path | None, strength: float, strokes: Strokes
+    ) -> Stream[Count]:
+        keep = masks(strokes, clip.height, clip.width).get("keep")
+        with closing(jobs.restore_clip(clip, output, self.video, report=report, strength=strength, keep=keep)) as job:
             for progress in job:
                 yield progress.done, progress.total
 
-    def _attention(self, window: dict[int, np.ndarray], index: int, x: int, y: int) -> Stream[str]:
-        yield plots.to_svg(draw_attention(self.video, window, index, x, y))
+    def _attention(self, window: dict[int, np.ndarray], index: int, x: int, y: int, png: Path) -> Stream[str]:
+        figure = draw_attention(self.video, window, index, x, y)
+        figure.savefig(png, dpi=DPI)
+        yield plots.to_svg(figure)
 
 
 def photo_work(width: int, height: int, settings: PhotoSettings) -> float:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import gradio as gr
 
-from derain_core.ui.desk import PAGE_ONLY
 from derain_core.ui.endpoints import add_endpoints
 from derain_core.ui.engine import Engine
-from derain_core.ui.photo_tab import PhotoTab
-from derain_core.ui.video_tab import VideoTab
+from derain_core.ui.link import PAGE_ONLY, Link
+from derain_core.ui.photo.tab import PhotoTab
+from derain_core.ui.runner import JobRunner
+from derain_core.ui.video.tab import VideoTab
 
 STATIC = Path(__file__).with_name("static")
 # The system's fonts: nothing to fetch, and they have the Greek letters.
@@ -39,20 +40,20 @@ THEME = gr.themes.Base(
 )
 
 
-def build_page(engine: Engine) -> gr.Blocks:
+def build_page(engine: Engine, runner: JobRunner) -> tuple[gr.Blocks, list[Link]]:
     with gr.Blocks(title="Derain", analytics_enabled=False) as page:
         header = gr.HTML(_header("Starting…"))
         with gr.Tab("Photo", elem_id="photo-tab"):
-            PhotoTab(engine)
-        with gr.Tab("Video", elem_id="video-tab"):
-            VideoTab(engine)
+            photo = PhotoTab(engine, runner)
+        with gr.Tab("Video", elem_id="video-tab", render_children=True):
+            video = VideoTab(engine, runner)
         with gr.Tab("How it works"):
             about = (STATIC / "about.html").read_text(encoding="utf-8")
             gr.HTML(about.format(upload_limit_mb=engine.upload_limit_mb))
-        add_endpoints(engine)
+        add_endpoints(engine, runner)
         # This imports torch: after the page is up, and while the visitor looks for a file.
-        page.load(lambda: _header(engine.describe()), outputs=header, queue=False, **PAGE_ONLY)
-    return page
+        page.load(lambda: _header(engine.describe()), outputs=header, **PAGE_ONLY)
+    return page, [photo.link, video.link]
 
 
 def _header(device: str) -> str:

@@ -13,11 +13,12 @@ from derain_core.media.pixels import to_depth
 TUNING_PIXELS = 1_000_000  # above this, a slider would take too long to answer
 REGION_WIDTH, REGION_HEIGHT = 800, 600
 OUTLINE = (255, 196, 0)
+COLOUR_TAGS = ("icc_profile", "nclx_profile", "png_colour")
 
 
 def show(photo: Photo, path: Path) -> str:
     """Writes `photo` with its colour profile, but without the tags that no page needs."""
-    profile = {name: value for name, value in photo.metadata.items() if name == "icc_profile"}
+    profile = {name: value for name, value in photo.metadata.items() if name in COLOUR_TAGS}
     encode_photo(replace(photo, metadata=profile), path)
     return str(path)
 

@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 from threading import Event, Thread
 
 from derain_core.errors import DerainError
-from derain_core.media.faults import FileError
 
 VARIABLE = "GRADIO_TEMP_DIR"  # Gradio puts uploads there, and serves what is inside without copying it
 IDLE_S, SWEEP_S = 2 * 3600, 600
@@ -55,7 +54,12 @@ class Workspace:
         """Chosen on first use, so that copies of a fresh workspace each get their own."""
         return Path(os.environ[VARIABLE], secrets.token_hex(16))
 
-    def folder(self, purpose: str, keep: Path | None = None) -> Path:
+    def touch(self) -> None:
+        """Puts off the sweep."""
+        with suppress(FileNotFoundError):
+            os.utime(self.root)
+
+    def folder(self, purpose: str, *keep: Path) -> Path:
         """A new, empty folder. Of the earlier ones for this purpose, the page may still show `keep`, or else the last.
 
         The others are deleted.
@@ -63,7 +67,7 @@ class Workspace:
         folder = self.root / secrets.token_hex(4)
         folder.mkdir(parents=True)
         earlier = self._folders.get(purpose, [])
-        kept = [keep] if keep else earlier[-1:]
+        kept = keep or earlier[-1:]
         for stale in set(earlier) - set(kept):
             shutil.rmtree(stale, ignore_errors=True)
         self._folders[purpose] = [*kept, folder]
@@ -79,8 +83,3 @@ class Workspace:
             path.parent.mkdir(parents=True)
             path.hardlink_to(upload)
         return paths
-
-
-def check_kept(upload: Path) -> None:
-    if not upload.exists():
-        raise FileError(upload, "was deleted from the server after two idle hours; upload it again")

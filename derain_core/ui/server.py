@@ -1,28 +1,35 @@
 """Starts and stops the web server."""
 
+import logging
 import signal
 
 import gradio as gr
+from fastapi import Request
+from fastapi.routing import APIRoute
 
 from derain_core import heap
 from derain_core.errors import DerainError
 from derain_core.resources import shipped
 from derain_core.ui.engine import Engine
+from derain_core.ui.link import Link, WarningRelay
 from derain_core.ui.page import STATIC, THEME, build_page
+from derain_core.ui.runner import QUEUE_LENGTH, JobRunner
 from derain_core.ui.scratch import scratch_folder
-from derain_core.ui.shutdown import end_jobs
 
-QUEUE_LENGTH = 32
+SCRIPTS = ("link.js", "brush.js", "page.js")
 
 
 def serve(
     engine: Engine, host: str | None = None, port: int | None = None, auth: tuple[str, str] | None = None
 ) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Gradio shuts down in order only on Ctrl-C
-    heap.share_with_threads()  # the networks run in Gradio's workers
+    heap.share_with_threads()  # the networks run in the job runner's thread
     gr.set_static_paths([shipped("assets")])
     with scratch_folder():
-        page = build_page(engine).queue(max_size=QUEUE_LENGTH, api_open=False)
+        runner = JobRunner()
+        page, links = build_page(engine, runner)
+        page.queue(max_size=QUEUE_LENGTH, api_open=False)
+        _relay_warnings(links)
         try:
             page.launch(
                 server_name=host,
@@ -36,10 +43,27 @@ def serve(
                 footer_links=["api"],
                 theme=THEME,
                 css_paths=STATIC / "page.css",
-                head=f"<script>{(STATIC / 'page.js').read_text(encoding='utf-8')}</script>",
+                head="".join(f"<script>{(STATIC / name).read_text(encoding='utf-8')}</script>" for name in SCRIPTS),
+                app_kwargs={"routes": [_versions_route(links)]},
                 favicon_path=STATIC / "icon.svg",
             )
         except OSError as error:
             raise DerainError(f"cannot listen there; choose another --host or --port ({error})") from error
         finally:
-            end_jobs()
+            runner.close()
+
+
+def _versions_route(links: list[Link]) -> APIRoute:
+    """What pages poll. It tells only a counter, and Gradio would show an error for each poll that fails."""
+
+    async def versions(request: Request) -> dict[str, str]:
+        return {link.name: link.version(request.headers.get("derain-key", "")) for link in links}
+
+    return APIRoute("/derain/versions", versions, include_in_schema=False)
+
+
+def _relay_warnings(links: list[Link]) -> None:
+    logger = logging.getLogger("derain_core")
+    if not logger.hasHandlers():  # Python prints records by itself only while there is no handler
+        logger.addHandler(logging.StreamHandler())
+    logger.addHandler(WarningRelay(links))

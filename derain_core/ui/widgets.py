@@ -1,10 +1,11 @@
 """Parts of the page that both tabs use."""
 
 import html
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import gradio as gr
 
@@ -20,13 +21,31 @@ def picture(label: str, **options: Any) -> gr.Image:
     return gr.Image(label=label, show_label=False, type="filepath", interactive=False, buttons=[], **options)
 
 
+def button(label: str, **options: Any) -> gr.Button:
+    return gr.Button(label, size="md", **options)
+
+
 def download_button(label: str, **options: Any) -> gr.DownloadButton:
-    return gr.DownloadButton(label, size="md", interactive=False, **options)
+    return gr.DownloadButton(label, size="md", visible=False, **options)
 
 
-def offered(path: Path | None, **options: Any) -> gr.DownloadButton:
-    """The update that arms or disarms a download button."""
-    return gr.DownloadButton(value=path and str(path), interactive=path is not None, **options)
+def brush_size() -> gr.Slider:
+    return gr.Slider(2, 80, 20, step=1, label="Brush size", buttons=[], interactive=True, elem_classes="brush-size")
+
+
+def offered(path: Path | None, **properties: Any) -> dict[str, Any]:
+    """How a download button is drawn."""
+    return {"value": path and str(path), "visible": path is not None, **properties}
+
+
+def address(path: Path) -> str:
+    return html.escape(f"gradio_api/file={quote(str(path))}")
+
+
+def status(text: str, state: str, share: float, refusal: str, warnings: Sequence[str]) -> str:
+    bar = f'<progress value="{share:.3f}" aria-label="Progress"></progress>'
+    lines = "".join([*(note(each, "warning") for each in warnings), note(refusal, "refusal") if refusal else ""])
+    return f'<div class="status" data-state="{state}" role="status"><p>{html.escape(text)}</p>{bar}{lines}</div>'
 
 
 def figure(svg: str, description: str) -> str:
@@ -50,3 +69,7 @@ def card(title: str, hint: str) -> Iterator[None]:
 
 def rain_card() -> AbstractContextManager[None]:
     return card("Removed rain", f"All that changed, brightened {RAIN_GAIN} times.")
+
+
+def delivery(path: Path, ticket: str) -> str:
+    return f'<a class="delivery" data-ticket="{ticket}" href="{address(path)}" download="{html.escape(path.name)}"></a>'

@@ -1,15 +1,13 @@
 """The texts that the app makes up: names of results, faults, times and the equivalent command."""
 
-import html
+import logging
 import math
+import re
 import shlex
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-
-import gradio as gr
 
 from derain_core.errors import DerainError
 from derain_core.media.containers import CONTAINERS
@@ -21,6 +19,10 @@ def photo_name(source: Path) -> str:
     return f"{source.stem}_derained.png"
 
 
+def mask_name(source: Path, tool: str) -> str:
+    return f"{source.stem}_{tool}.png"
+
+
 def clip_name(source: Path, word: str = "derained") -> str:
     return f"{source.stem}_{word}{source.suffix if source.suffix.lower() in CONTAINERS else '.mp4'}"
 
@@ -29,16 +31,15 @@ def fault(error: DerainError) -> str:
     """A visitor knows a file by its name, not by where the server keeps it."""
     if isinstance(error, FileError):
         return str(FileError(Path(error.path.name), error.cause))
-    return str(error)[:1].upper() + str(error)[1:]
+    return re.sub("^[a-z]", lambda first: first[0].upper(), str(error))  # λ1 stays λ1
 
 
-@contextmanager
-def readable_faults() -> Iterator[None]:
-    try:
-        yield
-    except DerainError as error:
-        # Gradio shows this message as HTML.
-        raise gr.Error(html.escape(fault(error), quote=False), print_exception=False) from None
+def explain(error: Exception) -> str:
+    """For any error, so that none passes in silence."""
+    if isinstance(error, DerainError):
+        return fault(error)
+    logging.getLogger(__name__).error("unforeseen error", exc_info=error)
+    return "That failed for a reason that Derain did not foresee. The server's log has the details."
 
 
 def seconds(count: float) -> str:
@@ -67,9 +68,10 @@ class Stopwatch:
         return f" · about {seconds(math.ceil(self.whole_s * (1 - share)))} left"
 
 
-def photo_command(source: Path, settings: PhotoSettings) -> str:
+def photo_command(source: Path, settings: PhotoSettings, tools: Iterable[str] = ()) -> str:
     options = {"preset": "fast"} if settings.preset == "fast" else asdict(settings)
     words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     # Behind "./", a name that starts with a dash is no option.
     folder = "./" if source.name.startswith("-") else ""
+    words += [word for tool in tools for word in (f"--{tool}", folder + mask_name(source, tool))]
     return shlex.join(["derain", "photo", folder + source.name, "-o", folder + photo_name(source), *words])

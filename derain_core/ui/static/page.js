@@ -19,10 +19,24 @@ document.addEventListener("click", ({ target }) => {
   if (leader) leader.paused ? leader.play() : leader.pause();
 });
 
-// Gradio counts only a pointer as releasing a slider. Keys should count too.
-document.addEventListener("keyup", ({ target, key }) => {
-  const moved = target.type === "range" ? /^(Arrow|Page|Home|End)/ : /^(ArrowUp|ArrowDown|Enter)/;
-  if (target.matches("input[type=range], input[data-testid=number-input]") && moved.test(key)) {
-    target.dispatchEvent(new PointerEvent("pointerup", { bubbles: true }));
-  }
-});
+// Gradio counts only a pointer as releasing a slider. Keys should count too, and so should a typed number.
+const release = (input) => input.dispatchEvent(new PointerEvent("pointerup", { bubbles: true }));
+const isNumberBox = (target) => target.matches?.("input[data-testid=number-input]");
+document.addEventListener("keyup", ({ target, key }) => target.type === "range" && /^(Arrow|Page|Home|End)/.test(key) && release(target));
+document.addEventListener("change", ({ target }) => isNumberBox(target) && release(target));
+// On leaving the box, Gradio would move the number into range and tell nobody. The server says what is wrong with it.
+document.addEventListener("blur", (event) => isNumberBox(event.target) && event.stopPropagation(), true);
+
+// A file dropped anywhere on a tab goes to its drop zone.
+const zoneFor = (target) => !target.closest?.(".drop-zone") && target.closest?.(".tabitem")?.querySelector(".drop-zone input[type=file]");
+document.addEventListener("dragover", (event) => zoneFor(event.target) && event.preventDefault());
+document.addEventListener("drop", (event) => {
+  const input = zoneFor(event.target);
+  if (!input || !event.dataTransfer.files.length) return;
+  event.preventDefault();
+  input.files = event.dataTransfer.files;
+  input.dispatchEvent(new Event("change", { bubbles: true }));
+}, true);
+
+// A clip on a tab that is out of sight stops.
+document.addEventListener("timeupdate", ({ target }) => target.offsetParent || document.fullscreenElement || target.pause(), true);

@@ -1,24 +1,14 @@
 """The video tab's layout."""
 
-import html
 from pathlib import Path
-from urllib.parse import quote
 
 import gradio as gr
 
-from derain_core.media.clip import Clip
 from derain_core.resources import shipped
 from derain_core.ui import widgets
-from derain_core.ui.desk import Desk, Visit
+from derain_core.video.controls import MAX_STRENGTH
 
 PREVIEW_S = 3
-
-
-class VideoVisit(Visit):
-    def __init__(self) -> None:
-        super().__init__()
-        self.clip: Clip | None = None
-        self.result: tuple[Clip, Path] | None = None  # the part that is on show, and its report
 
 
 class VideoView:
@@ -30,34 +20,55 @@ class VideoView:
                     path: gr.Button(path.stem.replace("_", " ").capitalize(), icon=path.with_suffix(".webp"), size="sm")
                     for path in sorted(shipped("assets").glob("*.mp4"))
                 }
-        with gr.Row(visible=False, elem_id="trim") as self.trim:
-            self.first_frame, self.start = _trim_end("Start (s)")
-            self.last_frame, self.end = _trim_end("End (s)")
+        with gr.Row(elem_classes="bar"):
+            self.status = gr.HTML(elem_classes="status-line")
+            with gr.Row(elem_classes="actions"):
+                self.preview = widgets.button(f"Preview {PREVIEW_S} s", interactive=False)
+                self.run = widgets.button("Derain the clip", variant="primary", interactive=False)
+                self.stop = widgets.button("Stop", variant="stop", interactive=False)
+                self.clear = widgets.button("Clear", interactive=False)
+                self.download = widgets.download_button("Download clip", variant="primary")
+        self.caption = gr.HTML(elem_classes="caption")
         self.player = gr.HTML(EMPTY_PLAYER, elem_id="player")
-        self.desk = Desk(VideoVisit(), "Drop a rainy clip, or pick the example.")
-        with gr.Row(elem_classes="actions"):
-            self.preview = gr.Button(f"Preview {PREVIEW_S} s", size="md", interactive=False)
-            self.run = gr.Button("Derain the clip", variant="primary", size="md", interactive=False)
-            self.desk.stop_button.render()
-            self.download = widgets.download_button("Download clip", variant="primary")
-            self.download_report = widgets.download_button("Download report")
+        with gr.Column(visible=False) as self.settings:
+            self._settings()
         with gr.Column(visible=False) as self.details:
             self._details()
-        self.outputs = [
-            *(self.trim, self.first_frame, self.start, self.last_frame, self.end, self.player),
-            *(self.preview, self.run, self.download, self.download_report),
-            *(self.details, self.index, self.frame, self.motion, self.direction, self.attention, self.rain),
-        ]
+
+    def _settings(self) -> None:
+        with gr.Row(elem_id="trim"):
+            self.first_frame, self.start = _trim_end("Start (s)")
+            self.last_frame, self.end = _trim_end("End (s)")
+            hint = "2 takes all that passes by."
+            self.strength = gr.Slider(
+                0, MAX_STRENGTH, 1, step=0.05, label="Strength", info=hint, buttons=[], min_width=260
+            )
+        with gr.Accordion("Keep area", open=False), gr.Row():
+            self.keep = widgets.picture(
+                "Keep area", container=False, elem_id="keep-area", elem_classes="paintable", min_width=260
+            )
+            with gr.Column(min_width=260):
+                gr.HTML(widgets.note("Paint where every frame should stay as it is, then preview or derain again."))
+                widgets.brush_size()
+                with gr.Row(elem_classes="actions"):
+                    self.undo = widgets.button("Undo stroke", interactive=False)
+                    self.mask = widgets.download_button("Download keep mask")
 
     def _details(self) -> None:
+        with gr.Row(elem_classes="actions"):
+            self.download_preview = widgets.download_button("Download preview")
+            self.download_report = widgets.download_button("Download report")
         with gr.Row(elem_classes="cards"):
             with widgets.card("Inside the network", "Pick a frame, then click a point in it."):
                 self.index = gr.Slider(0, 1, 0, step=1, label="Frame", buttons=[], elem_id="frame-index")
                 self.frame = widgets.picture("Frame", container=False, elem_id="frame")
-            with widgets.card("Camera roll", "Counter-clockwise is positive. The red line marks the frame."):
+            with widgets.card("Roll of the picture", "Counter-clockwise is positive. The red line marks the frame."):
+                self.roll = gr.HTML(elem_id="roll")
                 self.motion = gr.HTML(elem_id="motion")
         with widgets.card("Attention", "Where the clicked point looked, in its own frame and two on each side."):
             self.attention = gr.HTML(elem_id="attention")
+            with gr.Row(elem_classes="actions"):
+                self.download_maps = widgets.download_button("Download maps")
         with gr.Row(elem_classes="cards"):
             with widgets.rain_card():
                 self.rain = gr.HTML(elem_id="rain-clip")
@@ -74,8 +85,7 @@ def _trim_end(label: str) -> tuple[gr.Image, gr.Slider]:
 
 
 def video(path: Path, attributes: str) -> str:
-    address = html.escape(f"gradio_api/file={quote(str(path))}")
-    return f'<video src="{address}" {attributes} loop playsinline preload="auto"></video>'
+    return f'<video src="{widgets.address(path)}" {attributes} loop playsinline preload="auto"></video>'
 
 
 def _pair(before: str, after: str, shape: str = "wide") -> str:
