@@ -12,7 +12,7 @@ from tqdm import tqdm
 from derain_core.errors import DerainError
 from derain_core.media.faults import FileError
 from derain_core.media.overlap import write_behind
-from derain_core.text import printable
+from derain_core.media.text import printable
 
 # Does a file's work, or returns the rest of it, to be done while the next file starts.
 Job = Callable[[Path, Path], Callable[[], None] | None]

@@ -71,7 +71,7 @@ def restore_clip(
 
     with ExitStack() as stack:
         if report is not None:  # entered first, so that it is written only after the clip is
-            from derain_core.report import Report
+            from derain_core.video.report import Report
 
             draft = stack.enter_context(atomic_output(report, overwrite, clip.path, folder=True))
             record = stack.enter_context(Report(draft, clip, derainer)).add

@@ -54,7 +54,7 @@ def report_times(monkeypatch):
         def __exit__(self, *error):
             np.savetxt(self.path, self.times)
 
-    monkeypatch.setitem(sys.modules, "derain_core.report", SimpleNamespace(Report=Report))
+    monkeypatch.setitem(sys.modules, "derain_core.video.report", SimpleNamespace(Report=Report))
     return lambda folder: np.loadtxt(folder / "motion.csv")
 
 
@@ -132,7 +132,7 @@ def test_a_photo_is_written_while_the_next_is_restored_and_may_fail_alone(photos
         write_photo(photo, path, overwrite)
 
     inverter.run = noting_run
-    monkeypatch.setattr("derain_core.api.write_photo", write)
+    monkeypatch.setattr("derain_core.api.photo.write_photo", write)
     with pytest.raises(BatchError) as caught:
         derain_photo(photos, tmp_path / "out")
     assert [failure.path.name for failure in caught.value.failures] == ["a.bmp.png"]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from derain_core import DerainError
+from derain_core.benchmark.inputs import draw_clip, draw_photo
+from derain_core.benchmark.interfaces import INTERFACES, Case, time_interface
 from derain_core.cli import main
-from derain_core.evaluation.bench_inputs import draw_clip, draw_photo
-from derain_core.evaluation.fronts import FRONTS, Case, time_front
 from derain_core.media.clip_reader import read_clip
 from derain_core.media.photo_reader import read_photo
 
@@ -25,24 +25,24 @@ def test_every_seed_gives_another_picture(tmp_path):
     assert np.abs(first.astype(int) - second).mean() > 10
 
 
-def test_a_front_is_timed_once_for_each_file(tmp_path, inverter):
+def test_an_interface_is_timed_once_for_each_file(tmp_path, inverter):
     (results := tmp_path / "results").mkdir()
     clips = [draw_clip(tmp_path, SIZE, seed, frames=3) for seed in (0, 1)]
-    seconds, _ = time_front("api", Case("video", results, None, None), clips)
+    seconds, _ = time_interface("api", Case("video", results, None, None), clips)
     assert len(seconds) == 2
     assert [read_clip(path).frame_count for path in results.iterdir()] == [3, 3]
 
 
-@pytest.mark.parametrize("front", ["cli", "gradio"])
-def test_a_front_leaves_its_result_on_disk(tmp_path, front):
-    with FRONTS[front](Case("fast", tmp_path, "cpu", None)) as call:
+@pytest.mark.parametrize("interface", ["cli", "gradio"])
+def test_an_interface_leaves_its_result_on_disk(tmp_path, interface):
+    with INTERFACES[interface](Case("fast", tmp_path, "cpu", None)) as call:
         call(draw_photo(tmp_path, SIZE, 0))
     assert [read_photo(path).pixels.shape for path in tmp_path.rglob("*.png")] == [(48, 64, 3)]
 
 
 def test_a_failed_job_is_an_error_and_not_a_time(tmp_path):
     with pytest.raises(DerainError, match=r"derain video failed: .*absent\.mp4"):
-        time_front("cli", Case("video", tmp_path, None, None), [tmp_path / "absent.mp4"])
+        time_interface("cli", Case("video", tmp_path, None, None), [tmp_path / "absent.mp4"])
 
 
 def test_bench_prints_a_row_a_case(capsys):

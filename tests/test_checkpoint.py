@@ -2,10 +2,11 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from derain_core import DerainError, checkpoint, runtime
+from derain_core import DerainError
 from derain_core.photo.energies import Prompts
 from derain_core.photo.networks import CleanPrior, RainEstimator
-from derain_core.resources import shipped
+from derain_core.runtime import checkpoint, devices
+from derain_core.runtime.resources import shipped
 from derain_core.video.network import VideoNetwork
 
 
@@ -45,17 +46,17 @@ def test_a_bad_checkpoint_is_refused_by_name(tmp_path, write, cause):
 
 def test_a_folder_without_checkpoints_is_refused(tmp_path):
     with pytest.raises(DerainError, match="holds no Derain checkpoint"):
-        runtime.weights_folder(tmp_path)
+        checkpoint.weights_folder(tmp_path)
 
 
 def test_a_hub_repository_is_downloaded(tmp_path, monkeypatch):
     checkpoint.store(Prompts(), tmp_path)
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: {"me/mine": str(tmp_path)}[name])
-    assert runtime.weights_folder("me/mine") == tmp_path
+    assert checkpoint.weights_folder("me/mine") == tmp_path
     with pytest.raises(DerainError, match="me/other: neither a folder nor a hub repository"):
-        runtime.weights_folder("me/other")
+        checkpoint.weights_folder("me/other")
 
 
 def test_a_missing_device_is_named():
     with pytest.raises(DerainError, match="'cuda:99' is not available"):
-        runtime.choose_device("cuda:99")
+        devices.choose_device("cuda:99")

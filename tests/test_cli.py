@@ -44,7 +44,7 @@ def test_bad_input_gets_one_line_before_torch_is_imported(tmp_path, command, out
 
 
 def test_redirected_tables_are_utf_8_whatever_the_code_page():
-    table = "from derain_core import cli; cli._run_ui = lambda _: print('λ1')"
+    table = "from derain_core import cli; cli.ui._run = lambda _: print('λ1')"
     process = start(f"sys.stdout.reconfigure(encoding='cp1252'); {table}", "ui")
     assert process.stdout.buffer.read().strip() == "λ1".encode()
     assert process.wait() == 0

@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from derain_core import DerainError, runtime
+from derain_core import DerainError
+from derain_core.runtime import devices
 
 CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"
 CAPABILITIES = {"GTX 1080": (6, 1), "V100": (7, 0), "T4": (7, 5), "RTX 4090": (8, 9), "Future": (13, 0)}
@@ -22,7 +23,7 @@ def machine(monkeypatch):
         monkeypatch.setattr("shutil.which", lambda name: name if driver else None)
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    runtime._say_once.cache_clear()
+    devices._say_once.cache_clear()
     return describe
 
 
@@ -39,7 +40,7 @@ def machine(monkeypatch):
 )
 def test_a_gpu_with_kernels_is_the_default(machine, caplog, gpus, kernels, chosen):
     machine(*gpus, kernels=kernels)
-    assert (runtime.choose_device(), caplog.messages) == (torch.device(chosen), [])
+    assert (devices.choose_device(), caplog.messages) == (torch.device(chosen), [])
 
 
 @pytest.mark.parametrize(
@@ -54,27 +55,27 @@ def test_a_gpu_with_kernels_is_the_default(machine, caplog, gpus, kernels, chose
 )
 def test_an_nvidia_owner_on_the_cpu_is_told_why_once(machine, caplog, gpus, options, reason):
     machine(*gpus, **options)
-    assert runtime.choose_device() == runtime.choose_device() == torch.device("cpu")
+    assert devices.choose_device() == devices.choose_device() == torch.device("cpu")
     (message,) = caplog.messages
     assert reason in message
     with pytest.raises(DerainError, match=reason):
-        runtime.choose_device("cuda")
+        devices.choose_device("cuda")
 
 
 def test_nothing_is_said_to_those_who_have_or_want_no_gpu(machine, caplog, monkeypatch):
     machine(driver=False, mps=True)
-    assert runtime.choose_device().type == "cpu"
+    assert devices.choose_device().type == "cpu"
     machine("V100")
-    assert runtime.choose_device("cpu").type == "cpu"
+    assert devices.choose_device("cpu").type == "cpu"
     machine()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert (runtime.choose_device().type, caplog.messages) == ("cpu", [])
+    assert (devices.choose_device().type, caplog.messages) == ("cpu", [])
 
 
 def test_apples_gpu_is_accepted_as_untested(machine, caplog):
     machine(driver=False, mps=True)
-    assert "untested" in runtime.describe(runtime.choose_device("mps"))
+    assert "untested" in devices.describe(devices.choose_device("mps"))
     assert "untested" in caplog.text
     machine("T4")
     with pytest.raises(DerainError, match=r"'mps' is not available; this machine has cpu, cuda, cuda:0$"):
-        runtime.choose_device("mps")
+        devices.choose_device("mps")

@@ -5,10 +5,11 @@ import pytest
 import torch
 from scenery import psnr, rainy_clip
 
-from derain_core import PhotoSettings, runtime, tiling
+from derain_core import PhotoSettings
 from derain_core.photo import sampler
 from derain_core.photo.estimate import Estimator
 from derain_core.photo.pipeline import PhotoDerainer
+from derain_core.runtime import devices, tiling, transfer
 from derain_core.video.passes import FirstPass, SecondPass
 from derain_core.video.pipeline import VideoDerainer
 
@@ -39,7 +40,7 @@ def test_a_video_step_stays_on_the_device(count):
     derainer.device = META
     drafts = dict(enumerate(FirstPass(derainer.network, META)(frames, range(5), 256)))
     restored = SecondPass(derainer.network, strength=2)(drafts, range(count), 256)
-    pixels = runtime.to_levels(restored[..., :90, :300], frames[0].dtype)
+    pixels = transfer.to_levels(restored[..., :90, :300], frames[0].dtype)
     assert (pixels.shape, pixels.dtype, pixels.device) == ((count, 90, 300, 3), torch.uint16, META)
     assert (drafts[0].step.shape, drafts[0].step.device) == ((1, 3), META)
 
@@ -51,5 +52,5 @@ def test_half_precision_gives_the_same_pictures(monkeypatch):
         return PhotoDerainer("cpu").run(frames[0], fast), next(VideoDerainer("cpu").stream(frames)).pixels
 
     single = results()
-    monkeypatch.setattr(runtime, "half_precision", lambda _: torch.autocast("cpu", torch.float16))
+    monkeypatch.setattr(devices, "half_precision", lambda _: torch.autocast("cpu", torch.float16))
     assert min(map(psnr, results(), single)) > 55

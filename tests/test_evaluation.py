@@ -10,13 +10,13 @@ from scenery import rainy_clip, rainy_photo, scene, with_rain
 
 from derain_core import DerainError
 from derain_core.cli import main
+from derain_core.datasets.sets import Sample, find_sets
 from derain_core.evaluation.detections import share_kept
 from derain_core.evaluation.flicker import Flicker
-from derain_core.evaluation.metrics import Judge
+from derain_core.evaluation.metrics import Scorer
 from derain_core.evaluation.quality import score
 from derain_core.evaluation.scores import mean
-from derain_core.evaluation.sets import Sample, find_sets
-from derain_core.text import markdown
+from derain_core.media.text import markdown
 
 
 def save(root, pictures):
@@ -80,17 +80,17 @@ def test_video_files_are_paired_too(tmp_path):
 
 
 def test_psnr_is_on_studio_range_luma_and_capped():
-    judge, sample = Judge(["psnr", "ssim", "change"]), Sample("", flat(120), flat(100))
-    scores = judge(flat(110), sample)
+    scorer, sample = Scorer(["psnr", "ssim", "change"]), Sample("", flat(120), flat(100))
+    scores = scorer(flat(110), sample)
     assert scores["psnr"] == pytest.approx(20 * np.log10(255 / (10 * 219 / 255)), abs=1e-3)
     assert scores["change"] == 10
-    assert judge(flat(100), sample) == {"psnr": 60, "ssim": pytest.approx(1), "change": 20}
+    assert scorer(flat(100), sample) == {"psnr": 60, "ssim": pytest.approx(1), "change": 20}
 
 
 def test_lpips_ranks_damage_and_clip_iqa_agrees_with_piq():
-    judge, clean = Judge(["lpips", "clipiqa"]), scene(0, 96, 128)
+    scorer, clean = Scorer(["lpips", "clipiqa"]), scene(0, 96, 128)
     sample = Sample("", with_rain(clean), clean)
-    same, light, heavy = (judge(cv2.blur(clean, (size, size)), sample) for size in (1, 3, 15))
+    same, light, heavy = (scorer(cv2.blur(clean, (size, size)), sample) for size in (1, 3, 15))
     assert 0 == same["lpips"] < light["lpips"] < heavy["lpips"] < 1
     assert [same["clipiqa"], heavy["clipiqa"]] == pytest.approx([0.074, 0.196], abs=0.01)  # as piq 0.8 scores them
 
@@ -177,7 +177,7 @@ def test_flashes_removed_is_the_share_of_the_whole_clips_excess():
     results = [frame.copy() for frame in rainy]
     results[2][4:8, 3], results[3][4:16, 9] = 0, 100
     restored = zip((Sample("", frame, None) for frame in rainy), results, strict=True)
-    scores = [scored.result for scored, _ in score(restored, Judge(["flashes"]), clip=True)]
+    scores = [scored.result for scored, _ in score(restored, Scorer(["flashes"]), clip=True)]
     assert scores == [{}, {}, {"flashes": 100}, {"flashes": 50}, {}, {}]
     assert mean(scores) == {"flashes": 62.5}
 
@@ -196,4 +196,4 @@ def test_a_detection_is_kept_once_and_only_in_its_class_and_place():
 def test_detections_name_the_package_that_they_need(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(DerainError, match="pip install transformers"):
-        Judge(["detections"])
+        Scorer(["detections"])

@@ -9,15 +9,15 @@ import torch
 from scenery import rainy_clip
 from test_evaluation import save
 
-from derain_core import checkpoint
 from derain_core.cli import main
+from derain_core.datasets.sets import Sample, find_sets
 from derain_core.evaluation import shake
 from derain_core.evaluation.comparison import Comparison
-from derain_core.evaluation.sets import Sample, find_sets
 from derain_core.evaluation.variants import VARIANTS
 from derain_core.evaluation.video_tables import angle_table
 from derain_core.photo.energies import Prompts
 from derain_core.photo.pipeline import PhotoDerainer
+from derain_core.runtime import checkpoint
 from derain_core.training.tasks import VideoTask
 from derain_core.video.network import VideoNetwork
 

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 from scenery import rainy_clip, scene
 
-from derain_core import checkpoint
+from derain_core.runtime import checkpoint
 from derain_core.training import footage, fusion
 from derain_core.training.loop import Plan, train
 from derain_core.training.scenes import Scenes, Sources

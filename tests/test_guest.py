@@ -16,7 +16,8 @@ HOST = Path(__file__).with_name("host.py")
 
 def changes(code, folder):
     # Earlier tests have run the command in this process.
-    environment = {name: value for name, value in os.environ.items() if name not in ("GOMP_SPINCOUNT", "SVT_LOG")}
+    tuning = ("GOMP_SPINCOUNT", "SVT_LOG", "MALLOC_")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(tuning)}
     environment["PYTHONPATH"] = str(HOST.parent.parent)
     command = [sys.executable, HOST, code]
     return json.loads(subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, check=True).stdout)
@@ -26,7 +27,9 @@ def test_importing_and_calling_the_api_changes_nothing(tmp_path):
     write_photo(Photo(picture()), tmp_path / "in.heic")
     make_clip(tmp_path / "in.mp4", "-frames:v 3")
     code = """
-from derain_core import PhotoSettings, derain_photo, derain_video
+from derain_core import PhotoSettings
+from derain_core import derain_photo
+from derain_core import derain_video
 derain_photo("in.heic", "out.heic", PhotoSettings(steps=1))
 derain_video("in.mp4", "out.mp4", report="report")"""
     assert changes(code, tmp_path) == []

@@ -13,11 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenery import psnr, rainy_photo, scene, with_rain
 
-from derain_core import DerainError, PhotoSettings, runtime, tiling
+from derain_core import DerainError, PhotoSettings
 from derain_core.media.photo_reader import read_photo
 from derain_core.photo import energies, noise, pipeline, sampler
 from derain_core.photo.pipeline import PhotoDerainer
-from derain_core.resources import shipped
+from derain_core.runtime import tiling, transfer
+from derain_core.runtime.resources import shipped
 
 FAST, GUIDED = PhotoSettings(preset="fast"), PhotoSettings()
 RAINY, CLEAN = rainy_photo()
@@ -133,7 +134,7 @@ def test_the_schedule_runs_from_coarse_to_fine_and_a_later_start_is_coarser():
 
 @pytest.mark.parametrize("lean_deg", [-30, 0, 20])
 def test_the_noise_falls_the_way_that_the_rain_does(lean_deg):
-    rain = runtime.to_tensor(with_rain(np.zeros_like(CLEAN), lean_deg=lean_deg), torch.device("cpu"))
+    rain = transfer.to_tensor(with_rain(np.zeros_like(CLEAN), lean_deg=lean_deg), torch.device("cpu"))
     curtain = noise.rained_on(0 * rain, torch.tensor(0.1), noise.slant(rain), torch.Generator().manual_seed(0))
     assert np.degrees([noise.slant(rain).item(), noise.slant(curtain).item()]) == pytest.approx([-lean_deg] * 2, abs=4)
 
@@ -179,7 +180,7 @@ def test_steps_start_with_the_estimate_and_end_on_the_seeds_result():
 
 def test_the_last_energies_are_the_delivered_pictures(derainer):
     last, guide = outcome(derainer), derainer._kept.guide
-    measured = guide.read(runtime.to_tensor(last.picture, derainer.device)).energies(guide.original)
+    measured = guide.read(transfer.to_tensor(last.picture, derainer.device)).energies(guide.original)
     assert measured.tolist() == pytest.approx([last.rain_energy, last.content_energy], rel=1e-3)
 
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from derain_core import plots
+from derain_core.video import plots
 
 
 def attention(frames, shift=0):

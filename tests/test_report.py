@@ -8,10 +8,11 @@ from media_files import BEEP, make_clip, names, probe
 from PIL import Image
 from scenery import rainy_clip, scene, with_rain
 
-from derain_core import derain_video, plots
+from derain_core import derain_video
 from derain_core.media.clip_reader import read_clip
-from derain_core.report import Report
+from derain_core.video import plots
 from derain_core.video.pipeline import VideoDerainer
+from derain_core.video.report import Report
 
 FILES = ["attention.png", "motion.csv", "motion.png", "rain_direction.csv", "rain_direction.png", "removed_rain.mp4"]
 

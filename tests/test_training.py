@@ -10,12 +10,15 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from scenery import psnr, rainy_photo, scene, with_rain
 
-from derain_core import DerainError, PhotoSettings, checkpoint
+from derain_core import DerainError, PhotoSettings
 from derain_core.cli import main
+from derain_core.datasets import material
+from derain_core.media.photo_reader import read_pixels
 from derain_core.photo.energies import Prompts
 from derain_core.photo.networks import CleanPrior
 from derain_core.photo.pipeline import PhotoDerainer
-from derain_core.training import folders, pack
+from derain_core.runtime import checkpoint
+from derain_core.training import pack
 from derain_core.training.loop import Plan
 from derain_core.training.run import train_part
 from derain_core.training.scenes import Scenes, Sources
@@ -155,20 +158,20 @@ def test_pair_layouts(tmp_path, rainy, dry):
     put(tmp_path / rainy, pair[0] if dry else np.hstack(pair[::-1]))
     if dry:
         put(tmp_path / dry, pair[1])
-    np.testing.assert_array_equal(folders.pairs(tmp_path), [[pair]])
+    np.testing.assert_array_equal(material.pairs(tmp_path), [[pair]])
 
 
 def test_photos_in_an_unknown_layout_are_not_taken_for_side_by_side_pairs(tmp_path):
     for name, picture in zip(("wet", "dry"), rainy_photo(), strict=True):
         put(tmp_path / name / "1.png", picture)
     with pytest.raises(DerainError, match="holds no pairs"):
-        folders.pairs(tmp_path)
+        material.pairs(tmp_path)
 
 
 def test_a_phones_heic_photos_are_material(tmp_path):
     pillow_heif.from_pillow(Image.fromarray(scene())).save(tmp_path / "IMG_1.HEIC", quality=90)
-    (path,) = folders.picture_paths(tmp_path)
-    assert psnr(folders.read(path), scene()) > 33
+    (path,) = material.picture_paths(tmp_path)
+    assert psnr(read_pixels(path), scene()) > 33
 
 
 def test_weights_without_a_run_are_replaced_only_when_fine_tuned_in_place(tmp_path, clean):
@@ -239,16 +242,24 @@ def test_two_processes_share_one_run(tmp_path, clean):
     assert not torch.allclose(one["mean.12"], two["mean.12"], rtol=0.01, atol=0)  # the second process's batches count
 
 
-def test_training_imports_no_app_library():
+def test_training_on_a_pack_needs_no_app_library(tmp_path, clean):
+    pack.pack(clean, tmp_path / "pack", 80)
     code = (
-        "import sys, derain_core.training.run; print([m for m in ('gradio', 'av', 'pillow_heif') if m in sys.modules])"
+        "import sys; sys.modules.update(dict.fromkeys(['gradio', 'av', 'pillow_heif']));"
+        "import derain_core.training.run, derain_core.datasets.material as m; print(len(m.clips(m.Path(sys.argv[1]))))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "pack"], text=True) == "1\n"
+
+
+def test_training_material_passes_the_input_guard(tmp_path):
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
+    with pytest.raises(DerainError, match=r"list\.mp4"):
+        material.clips(tmp_path)
 
 
 def test_a_pack_keeps_the_layout_and_the_pictures(tmp_path, clean):
     pack.pack(clean, tmp_path / "pack", 80)
-    assert psnr(folders.read(tmp_path / "pack" / "1.avif"), scene(1)) > 33
+    assert psnr(read_pixels(tmp_path / "pack" / "1.avif"), scene(1)) > 33
 
 
 def test_a_damaged_state_is_named(tmp_path, clean):

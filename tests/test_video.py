@@ -9,7 +9,8 @@ import pytest
 import torch
 from scenery import psnr, rainy_clip, scene, with_rain
 
-from derain_core import DerainError, tiling
+from derain_core import DerainError
+from derain_core.runtime import tiling
 from derain_core.video import lie, motion, repeats
 from derain_core.video.diagnostics import rain_direction
 from derain_core.video.pipeline import VideoDerainer

@@ -6,8 +6,9 @@ import pytest
 from PIL import Image
 from scenery import psnr, rainy_clip, scene, with_rain
 
-from derain_core import DerainError, checkpoint, jobs
+from derain_core import DerainError, jobs
 from derain_core.media.clip_reader import read_clip
+from derain_core.runtime import checkpoint
 from derain_core.video.network import VideoNetwork
 from derain_core.video.passes import FirstPass
 from derain_core.video.pipeline import VideoDerainer

@@ -1,1 +1,1 @@
-"""Measuring: quality scores, the papers' tables and the benchmark."""
+"""Quality scores and the papers' tables."""

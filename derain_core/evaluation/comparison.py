@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
 from derain_core.evaluation.scores import METRICS, Scores, mean, shown
-from derain_core.text import markdown
+from derain_core.media.text import markdown
 
 
 class Comparison:

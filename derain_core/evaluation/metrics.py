@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
 
-from derain_core import runtime
+from derain_core.datasets.sets import Sample
 from derain_core.evaluation.detections import Detector
-from derain_core.evaluation.perceptual import ClipIqa, Lpips
+from derain_core.evaluation.perceptual import CLIPIQA, Lpips
 from derain_core.evaluation.real_rain import found_and_harm
 from derain_core.evaluation.scores import Scores
-from derain_core.evaluation.sets import Sample
+from derain_core.runtime import devices, transfer
 
 PSNR_CAP = 60.0  # an untouched dry photo would otherwise make its set's mean infinite
 
@@ -23,20 +23,20 @@ def luma(pictures: Tensor) -> Tensor:
     return 16 + 65.481 * red + 128.553 * green + 24.966 * blue
 
 
-class Judge:
+class Scorer:
     """Loads only the networks that `metrics` need."""
 
     def __init__(self, metrics: Collection[str], device: str | None = None) -> None:
-        self.metrics, self.device = metrics, runtime.choose_device(device)
+        self.metrics, self.device = metrics, devices.choose_device(device)
         self._lpips = Lpips(self.device) if "lpips" in metrics else None
-        self._clip_iqa = ClipIqa(self.device) if "clipiqa" in metrics else None
+        self._clip_iqa = CLIPIQA(self.device) if "clipiqa" in metrics else None
         self._detector = Detector(self.device) if "detections" in metrics else None
 
     @torch.no_grad()
     def __call__(self, pixels: np.ndarray, sample: Sample) -> Scores:
-        picture, scores = runtime.to_tensor(pixels, self.device), {}
+        picture, scores = transfer.to_tensor(pixels, self.device), {}
         if sample.clean is not None:
-            clean = runtime.to_tensor(sample.clean, self.device)
+            clean = transfer.to_tensor(sample.clean, self.device)
             # On the CPU, since CUDA's reduced-precision convolutions would spoil SSIM's variances.
             lumas = luma(picture).cpu(), luma(clean).cpu()
             if "psnr" in self.metrics:

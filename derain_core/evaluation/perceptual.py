@@ -15,7 +15,7 @@ from torchvision.transforms import Normalize
 
 from derain_core.errors import DerainError
 from derain_core.photo import energies
-from derain_core.photo.clip_encoder import MEAN, SPREAD
+from derain_core.photo.image_encoder import MEAN, SPREAD
 
 VGG = "timm/vgg16.tv_in1k"  # torchvision's weights, from the hub that CLIP comes from too
 QUALITY_TEXTS = ("Good photo.", "Bad photo.")
@@ -47,7 +47,7 @@ class Lpips:
         return self.network(picture, reference, normalize=True)
 
 
-class ClipIqa:
+class CLIPIQA:
     """Wang et al. 2023: RN50 sees the picture at its own size, without its positional embedding."""
 
     def __init__(self, device: torch.device) -> None:

@@ -9,20 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from derain_core import runtime, tiling
 from derain_core.batch import progress_bar
+from derain_core.datasets.sets import PictureSet
 from derain_core.errors import DerainError
 from derain_core.evaluation.comparison import Comparison
-from derain_core.evaluation.metrics import Judge
+from derain_core.evaluation.metrics import Scorer
 from derain_core.evaluation.perceptual import embed_texts
-from derain_core.evaluation.sets import PictureSet
+from derain_core.media.text import markdown
 from derain_core.photo import pyramid, sde
 from derain_core.photo.energies import Critic, Prompts, whole_model
 from derain_core.photo.estimate import TILE, Estimator
 from derain_core.photo.guidance import Guide
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.photo.settings import SAMPLED_PIXELS, PhotoSettings
-from derain_core.text import markdown
+from derain_core.runtime import tiling, transfer
 
 LAMBDAS = ((0, 0), (50, 0), (100, 0), (200, 0), (0, 0.5), (0, 1), (0, 2))  # the first is the paper's Figure 4
 STARTS = (0.2, 0.4, 0.5, 0.6, 0.8)
@@ -88,13 +88,13 @@ def photo_tables(
     if layouts := {number: layout for number, layout in _layouts(settings).items() if number in tables}:
         fast = Method(replace(settings, preset="fast"))
         methods = dict.fromkeys([fast, *(method for _, rows in layouts.values() for method in rows.values())])
-        judge, comparison = Judge(metrics, device), Comparison()
+        scorer, comparison = Scorer(metrics, device), Comparison()
         with progress_bar(True, sum(map(len, sets)) * len(methods), "run") as bar:
             for name, sample in ((each.name, sample) for each in sets for sample in each):
-                comparison.add("input", name, judge(sample.rainy, sample))
+                comparison.add("input", name, scorer(sample.rainy, sample))
                 for method in methods:
                     derainer.prompts, derainer.noised_reference = prompts[method.prompts], method.noised_reference
-                    comparison.add(method, name, judge(derainer.run(sample.rainy, method.settings), sample))
+                    comparison.add(method, name, scorer(derainer.run(sample.rainy, method.settings), sample))
                     bar.update()
         for number, (title, rows) in layouts.items():
             yield f"### Table {number}: {title}\n\n{comparison.table({'input': 'input', 'fast preset': fast, **rows})}"
@@ -124,7 +124,7 @@ def _accuracy(sets: Sequence[PictureSet], derainer: PhotoDerainer, prompts: dict
 @torch.no_grad()
 def _looks_rainy(pixels: np.ndarray, derainer: PhotoDerainer, choices: list[Prompts]) -> list[bool]:
     """The sampler's own judgement of the whole photo, by each pair of prompts."""
-    picture = runtime.to_tensor(pixels, derainer.device)
+    picture = transfer.to_tensor(pixels, derainer.device)
     picture = pyramid.shrunk(picture, pyramid.factor_within(picture, SAMPLED_PIXELS))
     rain = Estimator(derainer.estimator, tiling.Budget(0, TILE)).rain(picture)
     return [float(Guide(picture, rain, Critic(derainer.encoder, prompts)).odds) > 0 for prompts in choices]

@@ -8,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from derain_core import jobs, text
+from derain_core import jobs
 from derain_core.batch import progress_bar
+from derain_core.datasets.sets import PictureSet, Sample, spread
 from derain_core.errors import DerainError
 from derain_core.evaluation.flicker import Flicker
-from derain_core.evaluation.metrics import Judge
+from derain_core.evaluation.metrics import Scorer
 from derain_core.evaluation.real_rain import FLASH_GAP, flashes_removed
 from derain_core.evaluation.scores import METRICS, USUAL, Scores, mean, shown
-from derain_core.evaluation.sets import PictureSet, Sample, spread
 from derain_core.evaluation.sheet import ContactSheet
+from derain_core.media import text
 from derain_core.media.atomic import atomic_output, check_output
 from derain_core.photo.settings import PhotoSettings
 from derain_core.video.pipeline import VideoDerainer
@@ -40,10 +41,10 @@ def restored_frames(samples: Iterable[Sample], derainer: VideoDerainer) -> Itera
     return zip(kept, (frame.pixels for frame in derainer.stream(sample.rainy for sample in fed)), strict=True)
 
 
-def score(restored: Iterable[Restored], judge: Judge, clip: bool) -> Iterator[tuple[Scored, Restored]]:
+def score(restored: Iterable[Restored], scorer: Scorer, clip: bool) -> Iterator[tuple[Scored, Restored]]:
     """Passes the pictures on with their scores."""
-    scored = _score_each(restored, judge, clip)
-    return _with_flashes(scored) if clip and "flashes" in judge.metrics else scored
+    scored = _score_each(restored, scorer, clip)
+    return _with_flashes(scored) if clip and "flashes" in scorer.metrics else scored
 
 
 def _with_flashes(frames: Iterator[tuple[Scored, Restored]]) -> Iterator[tuple[Scored, Restored]]:
@@ -61,12 +62,12 @@ def _with_flashes(frames: Iterator[tuple[Scored, Restored]]) -> Iterator[tuple[S
     yield from waiting
 
 
-def _score_each(restored: Iterable[Restored], judge: Judge, clip: bool) -> Iterator[tuple[Scored, Restored]]:
+def _score_each(restored: Iterable[Restored], scorer: Scorer, clip: bool) -> Iterator[tuple[Scored, Restored]]:
     """A clip's first frame has no flicker."""
     previous: Restored | None = None
     for sample, result in restored:
-        scored = Scored(sample.name, judge(sample.rainy, sample), judge(result, sample))
-        if previous and clip and "flicker" in judge.metrics:
+        scored = Scored(sample.name, scorer(sample.rainy, sample), scorer(result, sample))
+        if previous and clip and "flicker" in scorer.metrics:
             before, result_before = previous
             flicker = Flicker(*(each.rainy if each.clean is None else each.clean for each in (before, sample)))
             scored.input.update(flicker(before.rainy, sample.rainy))
@@ -95,7 +96,7 @@ def evaluate(
             "none of these metrics applies: psnr, ssim, lpips and detections need references, "
             "found and harm masks, and flicker and flashes clips"
         )
-    judge, sheet = Judge(names, device), ContactSheet()
+    scorer, sheet = Scorer(names, device), ContactSheet()
     results: dict[str, list[Scored]] = {each.name: [] for each in sets}
     with progress_bar(True, sum(map(len, sets)), "picture") as bar:
         for each in sets:
@@ -105,7 +106,7 @@ def evaluate(
                 derainer = jobs.photo_derainer(device, weights, None)
                 restored = ((sample, derainer.run(sample.rainy, settings or PhotoSettings())) for sample in each)
             on_sheet = spread(len(each), SHEET_ROWS) if output else []
-            for index, (scored, pictures) in enumerate(score(restored, judge, each.clip)):
+            for index, (scored, pictures) in enumerate(score(restored, scorer, each.clip)):
                 results[each.name].append(scored)
                 if index in on_sheet:
                     sheet.add(f"{each.name}/{scored.name}", *pictures)

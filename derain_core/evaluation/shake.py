@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from derain_core.evaluation.sets import Sample
+from derain_core.datasets.sets import Sample
 
 KEPT = 0.8  # of each side, so that the picture's edge stays out of view
 

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from derain_core.evaluation.sets import Sample
-from derain_core.text import printable
+from derain_core.datasets.sets import Sample
+from derain_core.media.text import printable
 
 CELL = (480, 360)
 CAPTION, GAP = 22, 4

@@ -5,8 +5,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
-from derain_core import checkpoint
 from derain_core.errors import DerainError
+from derain_core.runtime import checkpoint
 from derain_core.training.loop import Plan
 from derain_core.training.run import train_part
 from derain_core.training.scenes import Sources

@@ -8,14 +8,14 @@ from statistics import fmean
 import numpy as np
 
 from derain_core.batch import progress_bar
+from derain_core.datasets.sets import PictureSet, Sample
 from derain_core.evaluation import shake
 from derain_core.evaluation.comparison import Comparison
-from derain_core.evaluation.metrics import Judge
+from derain_core.evaluation.metrics import Scorer
 from derain_core.evaluation.quality import restored_frames, score
-from derain_core.evaluation.sets import PictureSet, Sample
 from derain_core.evaluation.variants import VARIANTS, train_variant
 from derain_core.media.faults import FileError
-from derain_core.text import markdown
+from derain_core.media.text import markdown
 from derain_core.training.scenes import Sources
 from derain_core.video.pipeline import VideoDerainer
 
@@ -46,18 +46,19 @@ def video_tables(
             for name, variant in VARIANTS.items()
         }
         if "2" in tables:
-            yield f"### Table 2: components, {steps} steps each\n\n{_ablation(clips, variants, Judge(metrics, device))}"
+            table = _ablation(clips, variants, Scorer(metrics, device))
+            yield f"### Table 2: components, {steps} steps each\n\n{table}"
         if "rotation" in tables:
-            yield f"### Every third frame rolled\n\n{_rotation(clips, variants, Judge(['psnr'], device))}"
+            yield f"### Every third frame rolled\n\n{_rotation(clips, variants, Scorer(['psnr'], device))}"
     if "angles" in tables:
         yield f"### RMS error from frame to frame\n\n{angle_table(clips, VideoDerainer(device, weights))}"
 
 
-def _ablation(clips: Sequence[PictureSet], variants: dict[str, VideoDerainer], judge: Judge) -> str:
+def _ablation(clips: Sequence[PictureSet], variants: dict[str, VideoDerainer], scorer: Scorer) -> str:
     comparison = Comparison()
     with progress_bar(True, len(variants) * sum(map(len, clips)), "frame") as bar:
         for (index, title), clip in product(enumerate(variants), clips):
-            for scored, _ in score(restored_frames(clip, variants[title]), judge, clip=True):
+            for scored, _ in score(restored_frames(clip, variants[title]), scorer, clip=True):
                 comparison.add(title, clip.name, scored.result)
                 if index == 0:
                     comparison.add("input", clip.name, scored.input)
@@ -65,13 +66,13 @@ def _ablation(clips: Sequence[PictureSet], variants: dict[str, VideoDerainer], j
     return comparison.table({title: title for title in ("input", *variants)})
 
 
-def _rotation(clips: Sequence[PictureSet], variants: dict[str, VideoDerainer], judge: Judge) -> str:
+def _rotation(clips: Sequence[PictureSet], variants: dict[str, VideoDerainer], scorer: Scorer) -> str:
     results = np.zeros((len(variants), 2, len(JOLTS_DEG)))  # PSNR and entropy, as means over the clips
     with progress_bar(True, len(clips) * len(JOLTS_DEG) * len(variants), "clip") as bar:
         for clip, (column, degrees) in product(clips, enumerate(JOLTS_DEG)):
             samples = shake.moved(list(clip), shake.jolts(len(clip), degrees))
             for row, derainer in enumerate(variants.values()):
-                psnr = fmean(judge(result, sample)["psnr"] for sample, result in restored_frames(samples, derainer))
+                psnr = fmean(scorer(result, sample)["psnr"] for sample, result in restored_frames(samples, derainer))
                 results[row, :, column] += np.array([psnr, _entropy(samples, derainer)]) / len(clips)
                 bar.update()
     header = ["", *(f"{score}, {degrees}°" for score in ("PSNR", "Entropy in bits") for degrees in JOLTS_DEG)]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from derain_core.media.faults import FileError, blame
+from derain_core.media.faults import FileError, as_file_error
 
 
 def is_taken(path: Path) -> bool:
@@ -17,7 +17,7 @@ def is_taken(path: Path) -> bool:
 
 def check_output(path: Path, overwrite: bool = False, source: Path | None = None, folder: bool = False) -> None:
     """Refuses an output that could not or must not be written, so that no work is spent on it."""
-    with blame(path, "cannot be written"):
+    with as_file_error(path, "cannot be written"):
         if path.exists():
             if source is not None and path.samefile(source):
                 raise FileError(path, "is the input, which is never overwritten")
@@ -40,7 +40,7 @@ def atomic_output(
     since that may hold files that are not ours to delete.
     """
     check_output(path, overwrite or folder, source, folder)
-    with blame(path, "cannot be written"):
+    with as_file_error(path, "cannot be written"):
         # Not `mkdtemp`: on Windows, a file keeps the owner-only rights of such a folder when it is moved out.
         scratch = _home(path) / f".derain-{secrets.token_hex(8)}.partial"
         scratch.mkdir(parents=True)
@@ -49,7 +49,7 @@ def atomic_output(
         if folder:
             draft.mkdir()
         yield draft
-        with blame(path, "cannot be written"):
+        with as_file_error(path, "cannot be written"):
             _publish(draft, path, overwrite, source)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

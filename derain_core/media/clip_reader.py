@@ -13,7 +13,7 @@ from av.stream import Disposition
 from derain_core.media.clip import Clip, Frame, check_frame_size
 from derain_core.media.coding import Coding, Converter, Original, is_yuv
 from derain_core.media.containers import INDEXED
-from derain_core.media.faults import FileError, blame, check_input, warn
+from derain_core.media.faults import FileError, as_file_error, check_input, warn
 from derain_core.media.ffmpeg import container_name, open_container
 from derain_core.media.folders import is_folder
 from derain_core.media.frame_folder import DEFAULT_FPS, frame_rate, read_frame_folder
@@ -36,7 +36,7 @@ def read_clip(path: str | Path, fps: float = DEFAULT_FPS) -> Clip:
         container = open_container(path, rate)
     except av.FFmpegError:
         raise FileError(path, "is not an MP4, MOV, MKV, MPEG-TS or other known clip, or is cut short") from None
-    with blame(path, DAMAGED), container:
+    with as_file_error(path, DAMAGED), container:
         stream = _picture_stream(path, container)
         rate, time_base = _fraction(stream.guessed_rate) or rate, _fraction(stream.time_base)
         drop_last = ends_in_half_a_packet(path, container)
@@ -59,7 +59,7 @@ class VideoFile(Clip):
         converter = Converter(self.coding, *orientation.size(self.width, self.height))
         tags = nclx_profile(self.coding.color_primaries, self.coding.color_trc)
         metadata = {"nclx_profile": tags} if self.coding.is_wide else {}  # for a folder of PNGs
-        with blame(self.path, DAMAGED), open_container(self.path, self.rate) as container:
+        with as_file_error(self.path, DAMAGED), open_container(self.path, self.rate) as container:
             stream = _picture_stream(self.path, container)
             if self.start_s - SEEK_MARGIN_S > self.times[0] and self.container in INDEXED:
                 container.seek(self.origin + int((self.start_s - SEEK_MARGIN_S) / self.time_base), stream=stream)

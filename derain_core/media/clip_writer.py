@@ -12,7 +12,7 @@ from derain_core.media.clip_losses import losses
 from derain_core.media.containers import CONTAINERS, Container
 from derain_core.media.encoder import Encoder
 from derain_core.media.encoding import choose_encoding
-from derain_core.media.faults import FileError, blame, warn_of_losses
+from derain_core.media.faults import FileError, as_file_error, warn_of_losses
 from derain_core.media.folders import frame_name, is_folder, stale_frames
 from derain_core.media.overlap import write_behind
 from derain_core.media.photo_writer import encode_photo
@@ -51,10 +51,10 @@ def write_clip(clip: Clip, path: str | Path, overwrite: bool = False) -> Iterato
     with (
         atomic_output(path, overwrite, clip.path, folder) as draft,
         _frame_folder(clip, draft, names, lost) if folder else _video_file(clip, draft, path, lost) as write,
-        write_behind(blame(path, UNWRITABLE)(write)) as submit,
+        write_behind(as_file_error(path, UNWRITABLE)(write)) as submit,
     ):
         yield submit
-    with blame(path, "keeps frames of the result before"):
+    with as_file_error(path, "keeps frames of the result before"):
         for stale in stale_frames(path, names):
             stale.unlink()
     warn_of_losses(path, lost)
@@ -74,7 +74,7 @@ def _frame_folder(clip: Clip, draft: Path, names: list[str], lost: dict[str, Non
 def _video_file(clip: Clip, draft: Path, path: Path, lost: dict[str, None]) -> Iterator[WriteFrame]:
     container, encoding = CONTAINERS[path.suffix.lower()], choose_encoding(clip, path)
     picture = draft.with_stem("picture") if container.sound else draft  # a GIF is finished without remuxing
-    with blame(path, UNWRITABLE):
+    with as_file_error(path, UNWRITABLE):
         encoder = Encoder(clip, container, encoding, picture)
 
     def write(frame: Frame) -> None:
@@ -87,7 +87,7 @@ def _video_file(clip: Clip, draft: Path, path: Path, lost: dict[str, None]) -> I
         yield write
         if encoder.last_tick < 0:
             raise FileError(clip.path, "gave no frames")
-        with blame(path, UNWRITABLE):
+        with as_file_error(path, UNWRITABLE):
             encoder.finish()
             if picture != draft:
                 remux(picture, encoder.start_s, encoder.end_s, clip, container, draft)

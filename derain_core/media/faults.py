@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from derain_core.errors import DerainError
-from derain_core.text import printable
+from derain_core.media.text import printable
 
 
 class FileError(DerainError):
@@ -22,7 +22,7 @@ class FileError(DerainError):
 
 
 @contextmanager
-def blame(path: Path, fault: str) -> Iterator[None]:
+def as_file_error(path: Path, fault: str) -> Iterator[None]:
     """Reports any failure inside as a `fault` of `path`. Decoders raise nearly every type on damaged data."""
     try:
         yield
@@ -46,7 +46,7 @@ def warn_of_losses(output: Path, lost: Iterable[str]) -> None:
 
 
 def check_input(path: Path) -> None:
-    with blame(path, "cannot be read"):
+    with as_file_error(path, "cannot be read"):
         size = path.stat().st_size
         if not path.is_file():
             raise FileError(path, "is not a file")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from derain_core.media.atomic import check_output
 from derain_core.media.containers import CLIP_SUFFIXES, CONTAINERS, result_suffix
-from derain_core.media.faults import FileError, blame
+from derain_core.media.faults import FileError, as_file_error
 from derain_core.media.folders import distinct_stems, is_folder, list_files, names_a_folder, png_names, walk
 from derain_core.media.frame_folder import list_frames
 from derain_core.media.photo import PHOTO_FORMATS, PHOTO_SUFFIXES
@@ -55,7 +55,7 @@ def plan_clips(source: Path, output: str | Path, report: Path | None, codec: str
 
 
 def _files(source: Path, *outputs: str | Path | None) -> list[Path]:
-    with blame(source, "cannot be read"):
+    with as_file_error(source, "cannot be read"):
         return list(walk(source, {Path(output).resolve() for output in outputs if output}))
 
 

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import count, takewhile
 from pathlib import Path
 
-from derain_core.media.faults import FileError, blame
+from derain_core.media.faults import FileError, as_file_error
 
 
 def is_folder(path: Path) -> bool:
-    with blame(path, "cannot be reached"):  # a name may be too long, or lie in a closed folder
+    with as_file_error(path, "cannot be reached"):  # a name may be too long, or lie in a closed folder
         return path.is_dir()
 
 
@@ -41,7 +41,7 @@ def walk(folder: Path, left_out: Collection[Path] = ()) -> Iterator[Path]:
 
 
 def _visible(folder: Path) -> list[Path]:
-    with blame(folder, "cannot be read"):
+    with as_file_error(folder, "cannot be read"):
         return sorted((path for path in folder.iterdir() if path.name[0] != "."), key=_natural_order)
 
 

@@ -18,6 +18,12 @@ MALFORMED = (SyntaxError, TypeError, ValueError, AttributeError, struct.error)
 PILLOWS = ("icc_profile", "nclx_profile", "dpi", "xmp", "exif", "comment")
 
 
+def orientation_of(image: Image.Image) -> Orientation:
+    with suppress(*MALFORMED):
+        return Orientation.from_exif(image.getexif().get(ExifTags.Base.Orientation))
+    return Orientation()
+
+
 def read_metadata(
     image: Image.Image, file: BinaryIO | None = None, original: BinaryIO | None = None
 ) -> tuple[Orientation, dict[str, Any]]:
@@ -26,9 +32,8 @@ def read_metadata(
     `file` is what Pillow read, and `original` the user's file, from which that may have been made.
     """
     metadata: dict[str, Any] = {key: image.info.get(key) for key in PILLOWS}
-    orientation = Orientation()
+    orientation = orientation_of(image)
     with suppress(*MALFORMED):
-        orientation = Orientation.from_exif(image.getexif().get(ExifTags.Base.Orientation))
         if image.format == "TIFF" and file is None:
             metadata["exif"] = image.getexif().tobytes()
     metadata |= _of_format(image, file, original, orientation)

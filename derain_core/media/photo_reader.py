@@ -8,16 +8,15 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
-import pillow_heif
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from derain_core.errors import DerainError
-from derain_core.media.faults import FileError, blame, check_input, warn
+from derain_core.media.faults import FileError, as_file_error, check_input, warn
 from derain_core.media.formats import heif, jpeg, jpeg_xl, png, raw, tiff
 from derain_core.media.metadata.tags import TagFile
 from derain_core.media.photo import MAX_PHOTO_PIXELS, Photo
-from derain_core.media.photo_metadata import read_metadata
-from derain_core.media.pixels import swap_red_blue
+from derain_core.media.photo_metadata import orientation_of, read_metadata
+from derain_core.media.pixels import swap_red_blue, to_depth
 
 PILLOW_FORMATS = ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF"]
 DAMAGED = "is damaged or cut short"
@@ -25,10 +24,18 @@ SEVERAL = "holds several pictures, and all but one would be lost"
 
 
 def read_photo(path: str | Path) -> Photo:
-    path = Path(path)
+    return _read(Path(path), with_metadata=True)
+
+
+def read_pixels(path: Path) -> np.ndarray:
+    """Only the upright picture, as H×W×3 uint8."""
+    return to_depth(_read(path, with_metadata=False).pixels, deep=False)
+
+
+def _read(path: Path, with_metadata: bool) -> Photo:
     with _open_file(path) as original:
         if raw.is_raw(original, path):
-            with _raw_header(original, path), blame(path, raw.UNREADABLE):
+            with _raw_header(original, path), as_file_error(path, raw.UNREADABLE):
                 return raw.develop(original)
         file = _for_pillow(original, path)
         with _open_image(file, path) as image:
@@ -39,7 +46,9 @@ def read_photo(path: str | Path) -> Photo:
                 raise FileError(path, "has signed or 32-bit samples; save it with 8 or 16 bits")
             loaded = _loaded(image, file, path)
             deep = _deep_channels(loaded, file, path)
-            orientation, metadata = read_metadata(loaded, file, original)
+            orientation, metadata = (
+                read_metadata(loaded, file, original) if with_metadata else (orientation_of(loaded), {})
+            )
             return Photo.from_channels(orientation.apply(_channels(loaded) if deep is None else deep), metadata)
 
 
@@ -54,7 +63,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
 
 def from_image(image: Image.Image) -> Photo:
     """The upright photo in a Pillow image."""
-    with blame(Path(getattr(image, "filename", "") or "the image"), DAMAGED):
+    with as_file_error(Path(getattr(image, "filename", "") or "the image"), DAMAGED):
         channels = _channels(image)
         orientation, metadata = read_metadata(image)
     return Photo.from_channels(orientation.apply(channels), metadata)
@@ -72,7 +81,7 @@ def is_animation(path: Path) -> bool:
 @contextmanager
 def _open_file(path: Path) -> Iterator[BinaryIO]:
     check_input(path)
-    with blame(path, DAMAGED), path.open("rb") as file:
+    with as_file_error(path, DAMAGED), path.open("rb") as file:
         yield file
 
 
@@ -103,6 +112,8 @@ def _identify(file: BinaryIO, path: Path) -> Image.Image:
     try:
         return Image.open(file, formats=PILLOW_FORMATS)
     except UnidentifiedImageError:
+        import pillow_heif  # only now: a training host may lack it
+
         if not pillow_heif.is_supported(path):
             raise
         return pillow_heif.HeifImageFile(path)  # registering it would change `Image.open` for the whole process
@@ -110,7 +121,7 @@ def _identify(file: BinaryIO, path: Path) -> Image.Image:
 
 def _raw_header(file: BinaryIO, path: Path) -> Image.Image:
     """An image of the right size, with no pixels."""
-    with blame(path, raw.UNREADABLE):
+    with as_file_error(path, raw.UNREADABLE):
         return _within_limit(Image.new("1", raw.raw_size(file), None), path)
 
 
@@ -167,6 +178,8 @@ def _deep_channels(image: Image.Image, file: BinaryIO, path: Path) -> np.ndarray
         warn(path, f"is read at 8 of its {bits} bits, as this system's OpenCV has no AVIF")
         return None
     if image.format == "HEIF":
+        import pillow_heif
+
         return _full_scale(np.array(pillow_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False)), bits)
     file.seek(0)
     decoded = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)

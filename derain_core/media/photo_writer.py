@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from derain_core.media.atomic import atomic_output, check_output
-from derain_core.media.faults import FileError, blame, warn_of_losses
+from derain_core.media.faults import FileError, as_file_error, warn_of_losses
 from derain_core.media.formats.heif import has_deep_avif, write_avif, write_heic
 from derain_core.media.formats.jpeg import SEGMENT_BYTES, write_jpeg
 from derain_core.media.formats.png import write_png
@@ -90,7 +90,7 @@ def check_photo_output(photo: Photo, path: Path, overwrite: bool = False, source
 def write_photo(photo: Photo, path: str | Path, overwrite: bool = False) -> None:
     path = Path(path)
     check_photo_output(photo, path, overwrite)
-    with blame(path, "cannot be written"), atomic_output(path, overwrite) as draft:
+    with as_file_error(path, "cannot be written"), atomic_output(path, overwrite) as draft:
         lost = encode_photo(photo, draft)
     warn_of_losses(path, lost)
 

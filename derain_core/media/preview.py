@@ -5,7 +5,7 @@ from pathlib import Path
 from derain_core.media.atomic import atomic_output
 from derain_core.media.clip import Clip
 from derain_core.media.containers import INDEXED
-from derain_core.media.faults import blame
+from derain_core.media.faults import as_file_error
 from derain_core.media.ffmpeg import input_arguments, run_ffmpeg, url
 
 MAX_PREVIEW_SIDE = 1920
@@ -24,7 +24,7 @@ def write_preview(clip: Clip, path: str | Path, overwrite: bool = False) -> None
     filters += [f"scale={width}:{height}:out_color_matrix=bt709:out_range=tv", "setsar=1", "format=yuv420p"]
     before, after = _cut_arguments(clip) if clip.is_trimmed else ([], [])
     sound = [f"0:{track.stream}" for track in clip.tracks if track.kind == "audio"]
-    with blame(path, "cannot be written"), atomic_output(path, overwrite, clip.path) as draft:
+    with as_file_error(path, "cannot be written"), atomic_output(path, overwrite, clip.path) as draft:
         run_ffmpeg(
             *(*before, *input_arguments(clip.path), *after),
             *("-map", "0:V:0", "-vf", ",".join(filters), "-fps_mode", "passthrough", "-enc_time_base:v", "demux"),

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from derain_core.checkpoint import Network
-from derain_core.photo.clip_encoder import ImageEncoder, download
+from derain_core.photo.image_encoder import ImageEncoder, download
+from derain_core.runtime.checkpoint import Network
 
 MODEL = "RN50-quickgelu"
 LAYER_WEIGHTS = (0.5, 1, 1, 1, 1)  # λk, for the stem and the four stages

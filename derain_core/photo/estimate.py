@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from derain_core import runtime, tiling
 from derain_core.photo import pyramid
 from derain_core.photo.networks import BALANCED, RainEstimator
+from derain_core.runtime import devices, tiling
 
 TILE = 1600
 SMALLEST = 112**2  # pixels. In a smaller copy, people and poles pass for streaks.
@@ -82,7 +82,7 @@ class Estimator:
                     if done:
                         yield done / len(tiles)
                     pictures = pyramid.unit(torch.cat([tile.of(picture) for tile in batch]))
-                    with runtime.half_precision(picture.device):
+                    with devices.half_precision(picture.device):
                         found = self.network(pictures.contiguous(memory_format=torch.channels_last), which)[:, 0]
                     for tile, rain in zip(batch, _true_to_colour(_without_rim(found), pictures), strict=True):
                         tile.of(layer).copy_(tile.fade_in(tile.of(layer).float(), rain) if len(tiles) > 1 else rain)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from derain_core.errors import DerainError
-from derain_core.unet import pad_to_multiple
+from derain_core.runtime.unet import pad_to_multiple
 
 BATCH_PIXELS = 256 * 256
 

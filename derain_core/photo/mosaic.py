@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from derain_core.photo import pyramid
-from derain_core.photo.clip_encoder import SIDE
+from derain_core.photo.image_encoder import SIDE
 
 PATCH = SIDE // 2
 STRIDE = 8

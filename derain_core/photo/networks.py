@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from derain_core.checkpoint import Network
-from derain_core.unet import UNet
+from derain_core.runtime.checkpoint import Network
+from derain_core.runtime.unet import UNet
 
 CAUTIOUS, BALANCED, AGGRESSIVE = range(3)
 EXPECTILES = (0.15, 0.5, 0.9)  # what the cautious, balanced and aggressive layers are trained to be

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from derain_core.photo import sde
-from derain_core.photo.clip_encoder import single_precision
 from derain_core.photo.guidance import Guide
+from derain_core.photo.image_encoder import single_precision
 from derain_core.photo.mosaic import overview
 from derain_core.photo.sampler import Sample
 from derain_core.photo.settings import PhotoSettings

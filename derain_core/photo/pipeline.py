@@ -12,17 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from derain_core import heap, runtime, tiling
 from derain_core.errors import DerainError
 from derain_core.photo import paper, pyramid, sampler
-from derain_core.photo.clip_encoder import ImageEncoder
 from derain_core.photo.energies import Critic, Prompts
 from derain_core.photo.estimate import TILE, Estimator
 from derain_core.photo.guidance import Guide
 from derain_core.photo.hub_prior import HubPrior
+from derain_core.photo.image_encoder import ImageEncoder
 from derain_core.photo.networks import CleanPrior, RainEstimator
 from derain_core.photo.sampler import Sample
 from derain_core.photo.settings import SAMPLED_PIXELS, PhotoSettings
+from derain_core.runtime import checkpoint, devices, heap, tiling, transfer
 
 FAINTEST = 0.6 / 255  # a smaller change is the network's own noise, which would show in a dry 16-bit sky
 
@@ -57,7 +57,7 @@ class Estimate:
             rain = strip.of(self.rain).float()
             if sample:
                 rain = Sample(*(pyramid.enlarged(maps, self.factor, strip) for maps in sample)).rain(rain)
-            levels = runtime.to_levels(_less(pyramid.unit(strip.of(self.photo)), rain)[0], canvas.dtype)
+            levels = transfer.to_levels(_less(pyramid.unit(strip.of(self.photo)), rain)[0], canvas.dtype)
             canvas[strip.rows.start - top : strip.rows.stop - top] = levels.cpu().numpy()
         return canvas
 
@@ -76,17 +76,17 @@ class PhotoDerainer:
     """Photos are H×W×3 RGB arrays, uint8 or uint16. Each network is loaded when it is first needed."""
 
     def __init__(self, device: str | None = None, weights: str | Path | None = None, prior: str | None = None) -> None:
-        self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
+        self.device, self._folder = devices.choose_device(device), checkpoint.weights_folder(weights)
         self._prior_name = prior
         self._kept: Estimate | None = None
 
     @cached_property
     def estimator(self) -> RainEstimator:
-        return runtime.ready(RainEstimator, self._folder, self.device)
+        return checkpoint.ready(RainEstimator, self._folder, self.device)
 
     @cached_property
     def prompts(self) -> Prompts:
-        return runtime.ready(Prompts, self._folder, self.device)
+        return checkpoint.ready(Prompts, self._folder, self.device)
 
     @cached_property
     def encoder(self) -> ImageEncoder:
@@ -96,10 +96,10 @@ class PhotoDerainer:
     def prior(self) -> paper.Prior:
         if self._prior_name:
             return HubPrior(self._prior_name, self.device)
-        network = runtime.ready(CleanPrior, self._folder, self.device)
+        network = checkpoint.ready(CleanPrior, self._folder, self.device)
 
         def denoise(noisy: Tensor, sigma: float) -> Tensor:
-            with runtime.half_precision(self.device):
+            with devices.half_precision(self.device):
                 return network(noisy, noisy.new_full((1, 1, 1, 1), sigma))
 
         return denoise
@@ -123,7 +123,7 @@ class PhotoDerainer:
             raise DerainError(f"{self._prior_name}: another prior works only with the paper preset")
         if self._kept and not _same(self._kept.pixels, pixels):
             self._kept = None
-        estimator = Estimator(self.estimator, tiling.Budget(runtime.batch_pixels(self.device), TILE))
+        estimator = Estimator(self.estimator, tiling.Budget(devices.batch_pixels(self.device), TILE))
         count = 0 if settings.preset == "fast" else settings.steps
         ready = 1 / (1 + count * min(SAMPLED_PIXELS / pixels[..., 0].size, 1))  # roughly the estimate's share
         try:
@@ -139,7 +139,7 @@ class PhotoDerainer:
             raise DerainError("the GPU is out of memory for this photo; free some, or use --device cpu") from error
 
     def _estimate(self, pixels: np.ndarray, estimator: Estimator, share: float) -> Generator[PhotoStep, None, Estimate]:
-        photo = runtime.upload(pixels, self.device)[None].permute(0, 3, 1, 2)
+        photo = transfer.upload(pixels, self.device)[None].permute(0, 3, 1, 2)
         estimate = Estimate(pixels, photo, torch.zeros_like(photo, dtype=torch.float16))
         for done in estimator.search(estimate.rain, photo):
             yield PhotoStep(None, share * done)

@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from derain_core.tiling import Tile
-from derain_core.unet import pad_to_multiple
+from derain_core.runtime.tiling import Tile
+from derain_core.runtime.unet import pad_to_multiple
 
 STRIP_PIXELS = 2_000_000
 STRIP_GRID = 64  # rows; a multiple of any factor that a photo is shrunk by

@@ -7,6 +7,13 @@ from derain_core.errors import DerainError
 
 PRESETS = ("fast", "guided", "paper")
 RANGES = {"lambda1": (0, 365), "lambda2": (0, 3.6), "ts": (0.01, 1), "steps": (1, 1000), "seed": (0, 2**32 - 1)}
+SETTING_HELP = {
+    "lambda1": "push towards removing rain",
+    "lambda2": "pull towards the original",
+    "ts": "diffusion time at which sampling starts",
+    "steps": "sampling steps",
+    "seed": "seed of the sampler's noise",
+}
 # A larger photo is sampled whole at a half, a quarter or less of its size, so that one judgement holds for all of it.
 SAMPLED_PIXELS = 2_200_000
 

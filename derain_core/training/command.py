@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from derain_core import options
-from derain_core.resources import PARTS
+from derain_core.runtime import options
+from derain_core.runtime.resources import PARTS
 
 FOLDERS = {
     "clean": "dry photos",

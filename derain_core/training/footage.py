@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from derain_core.training import folders
+from derain_core.datasets import material
 from derain_core.training.scenes import Scenes
 from derain_core.training.synthesis import particles
 from derain_core.training.synthesis.codec import through_h264
@@ -26,7 +26,7 @@ class Footage:
     @cached_property
     def _shots(self) -> list[list[np.ndarray]]:
         folder = None if self.scenes.held_out else self.scenes.sources.clips
-        return [shot for shot in folders.clips(folder) if len(shot) > 1] if folder else []
+        return [shot for shot in material.clips(folder) if len(shot) > 1] if folder else []
 
     def _chance(self, probability: float) -> bool:
         return self.rng.random() < probability

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from derain_core import runtime
-from derain_core.tiling import Tile
+from derain_core.runtime import transfer
+from derain_core.runtime.tiling import Tile
 from derain_core.training.footage import FRAMES, SIDE, Footage
 from derain_core.training.scenes import Scenes
 from derain_core.training.synthesis.camera import luma
@@ -92,7 +92,7 @@ class FusionTask(Task[VideoNetwork]):
             list(zip(clips, frames, strict=True)),
         )
         choice = _joined([choice_for(clip.drafts, [frame]).within(tile) for clip, frame in picks])
-        clean = tile.of(runtime.to_tensor(np.stack([clip.clean[frame] for clip, frame in picks]), self.scenes.device))
+        clean = tile.of(transfer.to_tensor(np.stack([clip.clean[frame] for clip, frame in picks]), self.scenes.device))
         assert self.network.fusion is not None
         with self.half():
             change, logits = self.network.fusion(choice, guarded=False)

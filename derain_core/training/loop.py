@@ -12,9 +12,9 @@ from safetensors.torch import load
 from torch import Tensor
 from torchvision.utils import save_image
 
-from derain_core import checkpoint
 from derain_core.errors import DerainError
-from derain_core.media.faults import blame
+from derain_core.media.faults import as_file_error
+from derain_core.runtime import checkpoint
 from derain_core.training.optimiser import Optimiser
 from derain_core.training.selection import Selection
 from derain_core.training.tasks import Task
@@ -77,7 +77,7 @@ def train(task: Task, plan: Plan, folder: Path) -> None:
     selection = Selection(task, folder)
     state |= {f"average.{name}": tensor for name, tensor in selection.average.state_dict().items()}
     if state_path.exists():
-        with blame(state_path, "cannot be resumed: it is damaged, or of another network"):
+        with as_file_error(state_path, "cannot be resumed: it is damaged, or of another network"):
             stored = load(state_path.read_bytes())  # not mapped: Windows could then not replace the file
             for name, tensor in state.items():  # a state without an average starts one from its weights
                 tensor.copy_(stored[name if name in stored else name.replace("average.", "network.")])

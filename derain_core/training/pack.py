@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from derain_core.datasets import material
+from derain_core.datasets.layouts import tree
 from derain_core.media.containers import CONTAINERS
 from derain_core.media.folders import list_files
 from derain_core.media.photo import PHOTO_FORMATS
-from derain_core.training import folders
+from derain_core.media.photo_reader import read_pixels
 
 
 def _save(pixels: np.ndarray, path: Path, quality: int) -> None:
@@ -19,12 +21,12 @@ def _save(pixels: np.ndarray, path: Path, quality: int) -> None:
 
 def pack(source: Path, target: Path, quality: int) -> None:
     """Keeps the layout; a video file becomes a few folders of frames."""
-    for folder in folders.tree(source):
+    for folder in tree(source):
         home = target / folder.relative_to(source)
         for path in list_files(folder, PHOTO_FORMATS):
-            _save(folders.read(path), home / f"{path.stem}.avif", quality)
+            _save(read_pixels(path), home / f"{path.stem}.avif", quality)
         for path in list_files(folder, CONTAINERS):
-            for shot, frames in enumerate(folders.video_shots(path)):
+            for shot, frames in enumerate(material.video_shots(path)):
                 for index, frame in enumerate(frames):
                     _save(frame, home / f"{path.stem}_{shot}" / f"{index}.avif", quality)
 

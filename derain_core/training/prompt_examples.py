@@ -12,14 +12,15 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from derain_core import runtime, tiling
+from derain_core.datasets import material
+from derain_core.media.photo_reader import read_pixels
 from derain_core.photo import pyramid
-from derain_core.photo.clip_encoder import SIDE, ImageEncoder
 from derain_core.photo.energies import overall
 from derain_core.photo.estimate import TILE, Estimator
+from derain_core.photo.image_encoder import SIDE, ImageEncoder
 from derain_core.photo.mosaic import VIEWED_PIXELS, Mosaic, overview
 from derain_core.photo.networks import RainEstimator
-from derain_core.training import folders
+from derain_core.runtime import checkpoint, tiling, transfer
 from derain_core.training.scenes import Scenes
 
 VIEWS_PER_RAINY_PHOTO = 3
@@ -50,15 +51,15 @@ def _pictures(scenes: Scenes) -> Iterator[tuple[str, Tensor, Tensor | None]]:
     """Kind, picture, and its clean twin if it has one."""
 
     def viewed(pixels: np.ndarray) -> Tensor:
-        picture = runtime.to_tensor(pixels, scenes.device)
+        picture = transfer.to_tensor(pixels, scenes.device)
         return pyramid.shrunk(picture, pyramid.factor_within(picture, VIEWED_PIXELS))
 
-    photos, clips = folders.photos_and_clips(cast(Path, scenes.sources.rainy))
-    frames = (shot[0] for clip in scenes.own(clips) for shot in folders.video_shots(clip))
-    for picture in map(viewed, chain(map(folders.read, scenes.own(photos)), frames)):
+    photos, clips = material.photos_and_clips(cast(Path, scenes.sources.rainy))
+    frames = (shot[0] for clip in scenes.own(clips) for shot in material.video_shots(clip))
+    for picture in map(viewed, chain(map(read_pixels, scenes.own(photos)), frames)):
         yield from (("real", _part(picture) if view else picture, None) for view in range(VIEWS_PER_RAINY_PHOTO))
     for place, index in enumerate(torch.randperm(len(scenes.clean_paths))[:MOST_OF_A_KIND].tolist()):
-        picture = viewed(folders.read(scenes.clean_paths[index]))
+        picture = viewed(read_pixels(scenes.clean_paths[index]))
         picture = picture if place % VIEWS_PER_RAINY_PHOTO else _part(picture)
         yield "dry", picture, picture
     for index in range(min(max(len(scenes.clean_paths), LEAST_OF_A_KIND), MOST_OF_A_KIND)):
@@ -76,7 +77,7 @@ def _label(picture: Tensor, clean: Tensor) -> float:
 @torch.no_grad()
 def collect(scenes: Scenes) -> Examples:
     """Each picture counts as it came, and as `fast` leaves it with the shipped estimator."""
-    encoder, network = ImageEncoder(scenes.device), runtime.ready(RainEstimator, None, scenes.device)
+    encoder, network = ImageEncoder(scenes.device), checkpoint.ready(RainEstimator, None, scenes.device)
     estimator = Estimator(network, tiling.Budget(0, TILE))
     scenes.mine(network, SIZE - 64)
     embeddings, labels, kinds = [], [], []

@@ -6,9 +6,10 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from derain_core import checkpoint
 from derain_core.errors import DerainError
-from derain_core.runtime import choose_device, weights_folder
+from derain_core.runtime import checkpoint
+from derain_core.runtime.checkpoint import weights_folder
+from derain_core.runtime.devices import choose_device
 from derain_core.training.fusion import FusionTask
 from derain_core.training.loop import Plan, state_file, train
 from derain_core.training.prompts import PromptTask

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from derain_core.datasets import material
 from derain_core.errors import DerainError
 from derain_core.photo.networks import BALANCED, RainEstimator
-from derain_core.training import folders
 from derain_core.training.synthesis import camera, lifting
 from derain_core.training.synthesis.crops import CropBank, view
 from derain_core.training.synthesis.decoys import with_decoys
@@ -66,21 +66,21 @@ class Scenes:
 
     @cached_property
     def clean_paths(self) -> list[Path]:
-        return self.own(folders.picture_paths(self.sources.clean)) if self.sources.clean else []
+        return self.own(material.picture_paths(self.sources.clean)) if self.sources.clean else []
 
     @cached_property
     def _clips(self) -> list[list[np.ndarray]]:
-        return folders.clips(self.sources.clips) if self.sources.clips and not self.held_out else []
+        return material.clips(self.sources.clips) if self.sources.clips and not self.held_out else []
 
     @cached_property
     def _pairs(self) -> list[list[tuple[np.ndarray, np.ndarray]]]:
-        groups = folders.pairs(self.sources.pairs) if self.sources.pairs else []
+        groups = material.pairs(self.sources.pairs) if self.sources.pairs else []
         cuts = [(group, len(group) - len(group) // HELD_OUT) for group in groups]  # at the end: a group may be a clip
         return [part for group, cut in cuts if (part := group[cut:] if self.held_out else group[:cut])]
 
     @cached_property
     def _photos(self) -> CropBank:
-        photos = folders.read_all(self.clean_paths)
+        photos = material.read_all(self.clean_paths)
         photos += [clip[0] for clip in self._clips] + [clean for group in self._pairs for _, clean in group]
         if not photos:
             raise DerainError("training needs clean material: give --clean, --clips or --pairs")
@@ -99,16 +99,17 @@ class Scenes:
         if not self.sources.streaks:
             return None
         return CropBank(
-            [[layer[..., 1:2]] for layer in folders.read_all(folders.picture_paths(self.sources.streaks))], self.device
+            [[layer[..., 1:2]] for layer in material.read_all(material.picture_paths(self.sources.streaks))],
+            self.device,
         )
 
     @cached_property
     def _lifted(self) -> CropBank | None:
         if not self.sources.rainy:
             return None
-        photos, clips = folders.photos_and_clips(self.sources.rainy)
-        layers = [layer for photo in folders.read_all(self.own(photos)) for layer in lifting.from_photo(photo)]
-        shots = (shot for clip in self.own(clips) for shot in folders.video_shots(clip))
+        photos, clips = material.photos_and_clips(self.sources.rainy)
+        layers = [layer for photo in material.read_all(self.own(photos)) for layer in lifting.from_photo(photo)]
+        shots = (shot for clip in self.own(clips) for shot in material.video_shots(clip))
         layers += [layer for shot in shots for layer in lifting.from_shot(shot)]
         # Repeated, since mirroring them to fill a crop would turn the slant round.
         return CropBank([[np.tile(layer, (2, 2, 1))] for layer in layers], self.device) if layers else None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from derain_core import checkpoint
+from derain_core.runtime import checkpoint
 from derain_core.training.tasks import Task
 
 HORIZON = 0.1  # the share of the steps so far that the average looks back over

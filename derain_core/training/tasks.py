@@ -6,8 +6,8 @@ from typing import ClassVar, Generic, Self
 import torch
 from torch import Tensor
 
-from derain_core.checkpoint import N, Network
 from derain_core.photo.networks import EXPECTILES, CleanPrior, RainEstimator
+from derain_core.runtime.checkpoint import N, Network
 from derain_core.training.scenes import Scenes
 from derain_core.training.synthesis.camera import luma
 from derain_core.training.synthesis.draws import Draws

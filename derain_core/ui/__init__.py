@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from derain_core import process
+from derain_core.runtime import process
 from derain_core.ui.engine import Engine
 from derain_core.ui.server import serve
 

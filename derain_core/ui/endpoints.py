@@ -11,8 +11,7 @@ from gradio.context import LocalContext
 
 from derain_core.errors import DerainError
 from derain_core.media.clip_reader import read_clip
-from derain_core.options import SETTING_HELP
-from derain_core.photo.settings import PRESETS, RANGES, PhotoSettings
+from derain_core.photo.settings import PRESETS, RANGES, SETTING_HELP, PhotoSettings
 from derain_core.ui.engine import Engine, Stream
 from derain_core.ui.runner import Job, JobRunner, ended
 from derain_core.ui.session import Session

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
-from derain_core import jobs, plots
+from derain_core import jobs
 from derain_core.errors import DerainError
 from derain_core.media.clip import Clip
 from derain_core.media.photo_reader import open_image, read_photo
 from derain_core.media.photo_writer import write_photo
 from derain_core.photo.retouch import retouch
 from derain_core.photo.settings import SAMPLED_PIXELS, PhotoSettings
-from derain_core.report import DPI, draw_attention
 from derain_core.ui.brush import Strokes, masks
+from derain_core.video import plots
+from derain_core.video.report import DPI, draw_attention
 
 if TYPE_CHECKING:
     from derain_core.photo.pipeline import PhotoDerainer, PhotoStep
@@ -53,15 +54,15 @@ class Engine:
 
     def describe(self) -> str:
         device = self.photo.device
-        from derain_core.runtime import describe
+        from derain_core.runtime.devices import describe
 
         return describe(device)
 
-    def has_clip_encoder(self) -> bool:
+    def has_image_encoder(self) -> bool:
         """Whether a guided run can do without downloading CLIP."""
         from huggingface_hub import try_to_load_from_cache
 
-        from derain_core.photo.clip_encoder import FILE, REPOSITORY, REVISION
+        from derain_core.photo.image_encoder import FILE, REPOSITORY, REVISION
 
         return isinstance(try_to_load_from_cache(REPOSITORY, FILE, revision=REVISION), str)
 

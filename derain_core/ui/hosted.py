@@ -7,8 +7,8 @@ from typing import Any
 import gradio as gr
 import spaces  # before torch, which it patches
 
-from derain_core import process
 from derain_core.errors import DerainError
+from derain_core.runtime import process
 from derain_core.ui.engine import Engine, Stream, T, TooMuchWork
 from derain_core.ui.server import serve
 

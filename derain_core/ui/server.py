@@ -7,9 +7,9 @@ import gradio as gr
 from fastapi import Request
 from fastapi.routing import APIRoute
 
-from derain_core import heap
 from derain_core.errors import DerainError
-from derain_core.resources import shipped
+from derain_core.runtime import heap
+from derain_core.runtime.resources import shipped
 from derain_core.ui.engine import Engine
 from derain_core.ui.link import Link, WarningRelay
 from derain_core.ui.page import STATIC, THEME, build_page

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import gradio as gr
 
-from derain_core.plots import RAIN_GAIN
+from derain_core.video.plots import RAIN_GAIN
 
 
 def drop_zone(name: str, **options: Any) -> gr.File:

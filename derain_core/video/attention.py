@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from derain_core.unet import pad_to_multiple
+from derain_core.runtime.unet import pad_to_multiple
 from derain_core.video import lie
 
 HEAD = 32  # a width that fused attention is quick at

@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from derain_core.tiling import Tile
-from derain_core.unet import UNet
+from derain_core.runtime.tiling import Tile
+from derain_core.runtime.unet import UNet
 from derain_core.video import motion
 
 FOLLOWED = (-1, 1)  # aligned by dense motion, which holds under parallax but also follows a slow flake

@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from derain_core.unet import conv
+from derain_core.runtime.unet import conv
 from derain_core.video import lie
 
 Size = Sequence[int]  # height and width

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from derain_core.checkpoint import Network
-from derain_core.tiling import Tile
-from derain_core.unet import UNet
+from derain_core.runtime.checkpoint import Network
+from derain_core.runtime.tiling import Tile
+from derain_core.runtime.unet import UNet
 from derain_core.video import motion
 from derain_core.video.attention import TOKEN, LieBlock, Tokens
 from derain_core.video.fusion import Fusion

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from derain_core import runtime, tiling
-from derain_core.unet import pad_to_multiple
+from derain_core.runtime import devices, tiling, transfer
+from derain_core.runtime.unet import pad_to_multiple
 from derain_core.video import fusion, motion, windows
 from derain_core.video.fusion import Choice, Views
 from derain_core.video.network import MULTIPLE, NEIGHBOURS, Aligned, Embedded, VideoNetwork
@@ -35,7 +35,7 @@ def _low_precision(device: torch.device) -> ExitStack:
     native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
     stack = ExitStack()
     stack.enter_context(torch.autocast("cpu", torch.bfloat16, enabled=native))
-    stack.enter_context(runtime.half_precision(device))
+    stack.enter_context(devices.half_precision(device))
     return stack
 
 
@@ -58,7 +58,7 @@ def _locate(pairs: Pairs, first: int, device: torch.device) -> tuple[list[int], 
     """The other frames' numbers; both frames' places counted from `first`; and whether there is another frame."""
     others = [own if other is None else other for own, other in pairs]
     table = np.array([[own for own, _ in pairs], others, [other is not None for _, other in pairs]])
-    here, there, present = runtime.upload(table, device)
+    here, there, present = transfer.upload(table, device)
     return others, here - first, there - first, present.bool()
 
 
@@ -79,7 +79,7 @@ class FirstPass:
         for index in set(self._embedded) - set(frames):
             del self._embedded[index], self._steps[index]
         for index in sorted(set(frames) - set(self._embedded)):
-            frame = pad_to_multiple(runtime.to_tensor(frames[index], self.device), MULTIPLE)
+            frame = pad_to_multiple(transfer.to_tensor(frames[index], self.device), MULTIPLE)
             self._embedded[index] = self.network.embed(frame.contiguous())
         if new := sorted(set(frames) - set(self._steps)):
             pyramids = (self._gathered(each, start=2) for each in (new, [max(i - 1, min(frames)) for i in new]))

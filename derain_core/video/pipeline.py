@@ -12,8 +12,8 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from derain_core import runtime, tiling
 from derain_core.errors import DerainError
+from derain_core.runtime import checkpoint, devices, tiling, transfer
 from derain_core.video import repeats, windows
 from derain_core.video.controls import Controls
 from derain_core.video.diagnostics import AttentionMaps, attention_maps
@@ -85,13 +85,13 @@ class VideoDerainer:
     """Frames are H×W×3 RGB arrays, uint8 or uint16, all of one size."""
 
     def __init__(self, device: str | None = None, weights: str | Path | None = None) -> None:
-        self.device, self._folder = runtime.choose_device(device), runtime.weights_folder(weights)
-        self._budget = tiling.Budget(runtime.batch_pixels(self.device), TILE)
+        self.device, self._folder = devices.choose_device(device), checkpoint.weights_folder(weights)
+        self._budget = tiling.Budget(devices.batch_pixels(self.device), TILE)
         self._ahead = int(self.device.type == "cuda")  # a GPU works on the next batch while this one is fetched
 
     @cached_property
     def network(self) -> VideoNetwork:
-        return runtime.ready(VideoNetwork, self._folder, self.device)
+        return checkpoint.ready(VideoNetwork, self._folder, self.device)
 
     def stream(
         self, frames: Iterable[np.ndarray], *, strength: float = 1.0, keep: np.ndarray | None = None
@@ -140,9 +140,9 @@ class VideoDerainer:
                 yield run[0]
 
         def finish(drafts: dict[int, Draft], batch: range, side: int) -> Queued:
-            pixels = runtime.to_levels(second(drafts, batch, side)[..., :height, :width], dtype)
+            pixels = transfer.to_levels(second(drafts, batch, side)[..., :height, :width], dtype)
             rolls = torch.cat([drafts[i].step[:, 0] for i in batch])
-            downloads = runtime.download(pixels), runtime.download(rolls)
+            downloads = transfer.download(pixels), transfer.download(rolls)
             return Queued([waiting.popleft() for _ in batch], *downloads)
 
         drafts = chain.from_iterable(_in_batches(first, distinct(), first.REACH, budget, height * width))

@@ -1,4 +1,4 @@
-"""HEIC and AVIF, which share a container."""
+"""HEIC and AVIF, which share a container. pillow-heif is imported late, as a training host may lack it."""
 
 import io
 import struct
@@ -7,7 +7,6 @@ from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
-import pillow_heif
 from PIL import Image
 
 from derain_core.media.formats.opencv import encode
@@ -24,6 +23,8 @@ def has_deep_avif() -> bool:
 
 def read_metadata(file: BinaryIO) -> dict[str, Any]:
     """libheif parses AVIF too. Pillow's own reader hides the colour tags, and rewrites the EXIF of a turned photo."""
+    import pillow_heif
+
     file.seek(0)
     has_tone_map = b"\0\0tmap" in file.read(HEADER_BYTES)
     file.seek(0)
@@ -48,6 +49,8 @@ def read_metadata(file: BinaryIO) -> dict[str, Any]:
 
 
 def write_heic(channels: np.ndarray, options: dict[str, Any], path: Path) -> None:
+    import pillow_heif
+
     mode = ("L", "LA", "RGB", "RGBA")[np.atleast_3d(channels).shape[2] - 1] + (";16" if channels.itemsize > 1 else "")
     options = options | options.get("nclx_profile", {}) | options.get("light_levels", {})
     pillow_heif.encode(mode, channels.shape[1::-1], channels.tobytes(), path, **options)

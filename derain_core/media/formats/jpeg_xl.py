@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
-from derain_core.media.faults import blame
+from derain_core.media.faults import as_file_error
 from derain_core.media.metadata import xmp
 from derain_core.media.photo import MAX_PHOTO_PIXELS
 
@@ -20,7 +20,10 @@ def is_jpeg_xl(file: BinaryIO) -> bool:
 def to_png(path: Path) -> BinaryIO:
     from derain_core.media.ffmpeg import run_ffmpeg, url  # imports PyAV, which no other photo needs
 
-    with blame(path, "is a JPEG XL that this system's FFmpeg cannot read as a still"), TemporaryDirectory() as folder:
+    with (
+        as_file_error(path, "is a JPEG XL that this system's FFmpeg cannot read as a still"),
+        TemporaryDirectory() as folder,
+    ):
         png = Path(folder, "picture.png")
         run_ffmpeg(
             *("-xerror", "-format_whitelist", "jpegxl_pipe", "-max_pixels", str(MAX_PHOTO_PIXELS), "-i", url(path)),

@@ -9,7 +9,6 @@ from zipfile import ZipFile
 import cv2
 import numpy as np
 
-from derain_core import plots
 from derain_core.errors import DerainError
 from derain_core.media.faults import FileError
 from derain_core.media.folders import png_names
@@ -20,6 +19,7 @@ from derain_core.ui.photo.session import Batch, Export, PhotoSession, Recipe, Re
 from derain_core.ui.pictures import show
 from derain_core.ui.runner import Job, busy, ended
 from derain_core.ui.wording import Stopwatch, fault
+from derain_core.video import plots
 
 PLOT_EVERY = 5  # steps; drawing the energies takes a good part of a step's time
 VISIBLE, DRY_SHARE = 8 / 255, 0.001  # a photo is dry if a smaller share of it changes by this much
@@ -48,7 +48,7 @@ def tune(engine: Engine, session: PhotoSession, recipe: Recipe) -> Job:
             elif step.step:
                 status = busy(f"Refining: step {step.step} of {settings.steps}{watch.left(step.share)}", step.share)
             else:
-                waiting = "Refining" if engine.has_clip_encoder() else "Downloading CLIP, once: 408 MB"
+                waiting = "Refining" if engine.has_image_encoder() else "Downloading CLIP, once: 408 MB"
                 status = busy(f"The fast result is in. {waiting}…", step.share)
             np.save(path := folder / f"{step.step}.npy", step.picture)
             dry = is_last and is_dry(pixels[sample.area], step.picture)

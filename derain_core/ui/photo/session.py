@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from derain_core import plots
 from derain_core.media.photo import Photo
 from derain_core.media.photo_writer import write_photo
 from derain_core.photo.retouch import retouch
@@ -16,6 +15,7 @@ from derain_core.ui.photo.sample import Sample
 from derain_core.ui.pictures import show
 from derain_core.ui.session import Session
 from derain_core.ui.wording import photo_name
+from derain_core.video import plots
 
 
 class Recipe(NamedTuple):

@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from derain_core.resources import shipped
+from derain_core.runtime.resources import shipped
 from derain_core.ui import widgets
 from derain_core.ui.brush import TINTS
 from derain_core.ui.photo.controls import SLIDERS, PhotoControls

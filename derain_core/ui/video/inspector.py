@@ -5,15 +5,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from derain_core import plots
 from derain_core.media.photo import Photo
-from derain_core.report import MOTION, REACH, time_figures
 from derain_core.ui.engine import Engine
 from derain_core.ui.pictures import OUTLINE, show
 from derain_core.ui.runner import Job, busy, ended
 from derain_core.ui.scratch import Workspace
 from derain_core.ui.video.session import Maps, Pick, Run
 from derain_core.ui.video.stills import frames, still
+from derain_core.video import plots
+from derain_core.video.report import MOTION, REACH, time_figures
 
 FRAME_SIDE = 960
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from derain_core.media.clip import Clip
 from derain_core.media.clip_reader import read_clip
 from derain_core.media.preview import write_preview
-from derain_core.report import RAIN_CLIP
 from derain_core.ui.engine import Engine
 from derain_core.ui.runner import Job, busy, ended
 from derain_core.ui.video.inspector import pick_frame
 from derain_core.ui.video.session import Recipe, Run, VideoSession
 from derain_core.ui.wording import Stopwatch, clip_name, seconds
+from derain_core.video.report import RAIN_CLIP
 
 STATUS_EVERY_S = 0.2  # a GPU finishes frames faster than a page can count them
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import gradio as gr
 
-from derain_core.resources import shipped
+from derain_core.runtime.resources import shipped
 from derain_core.ui import widgets
 from derain_core.video.controls import MAX_STRENGTH
 

@@ -1,17 +1,16 @@
-"""The options of the measuring commands."""
+"""`derain eval` and `derain tables`."""
 
 import argparse
-from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from derain_core import options
-from derain_core.evaluation.fronts import FRONTS, JOBS
+from derain_core.cli import options
 from derain_core.evaluation.scores import METRICS, USUAL
+from derain_core.runtime.options import count
 from derain_core.training.command import FOLDERS
 
 if TYPE_CHECKING:
-    from derain_core.evaluation.sets import PictureSet
+    from derain_core.datasets.sets import PictureSet
 
 VIDEO_MATERIAL = ("clean", "clips", "pairs", "streaks")
 
@@ -21,7 +20,6 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     papers = subparsers.add_parser("tables", help="regenerate the papers' ablations").add_subparsers(required=True)
     _register_photo_tables(papers)
     _register_video_tables(papers)
-    _register_bench(subparsers)
 
 
 def _register_eval(subparsers: argparse._SubParsersAction) -> None:
@@ -37,7 +35,7 @@ def _register_eval(subparsers: argparse._SubParsersAction) -> None:
 def _register_photo_tables(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("photo", help="UPID-EDM's Tables 3, 4, 6 and 7, and the prompts' accuracy")
     _add_set_options(parser, ["psnr", "lpips", "clipiqa", "change"])
-    _add_choice(parser, "tables", ["3", "4", "6", "7", "accuracy"])
+    options.add_choice(parser, "tables", ["3", "4", "6", "7", "accuracy"])
     options.add_photo_settings(parser)
     parser.set_defaults(run=_run_photo_tables, video=False)
 
@@ -45,48 +43,26 @@ def _register_photo_tables(subparsers: argparse._SubParsersAction) -> None:
 def _register_video_tables(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("video", help="DeLiVR's Table 2 and rotation study, and the angles' accuracy")
     _add_set_options(parser, ["psnr", "ssim", "flicker"])
-    _add_choice(parser, "tables", ["2", "rotation", "angles"])
+    options.add_choice(parser, "tables", ["2", "rotation", "angles"])
     group = parser.add_argument_group("training the variants; finished runs are reused")
     group.add_argument("--runs", type=Path, default=Path("runs"), metavar="DIR", help="default: %(default)s")
-    group.add_argument("--steps", type=options.count, default=2000, metavar="N", help="of each (default: %(default)s)")
+    group.add_argument("--steps", type=count, default=2000, metavar="N", help="of each (default: %(default)s)")
     for name in VIDEO_MATERIAL:
         group.add_argument(f"--{name}", type=Path, metavar="DIR", help=FOLDERS[name])
     parser.set_defaults(run=_run_video_tables, video=True)
-
-
-def _register_bench(subparsers: argparse._SubParsersAction) -> None:
-    parser = subparsers.add_parser("bench", help="time each job through the Python API, the CLI and the Gradio API")
-    _add_choice(parser, "jobs", JOBS)
-    _add_choice(parser, "fronts", FRONTS)
-    parser.add_argument("--sizes", nargs="+", default=["small", "large"], help="small, large (default: both) or WxH")
-    parser.add_argument(
-        "--repeats", type=options.count, default=3, metavar="N", help="after a warm-up (default: %(default)s)"
-    )
-    parser.add_argument(
-        "--frames", type=options.count, default=24, metavar="N", help="of a clip (default: %(default)s)"
-    )
-    options.add_network(parser)
-    parser.set_defaults(run=_run_bench)
-
-
-def _add_choice(
-    parser: argparse.ArgumentParser, name: str, choices: Collection[str], default: list[str] | None = None
-) -> None:
-    shown = " ".join(default or ["all"])
-    parser.add_argument(f"--{name}", nargs="+", choices=choices, default=default or choices, help=f"default: {shown}")
 
 
 def _add_set_options(parser: argparse.ArgumentParser, metrics: list[str]) -> None:
     parser.add_argument("folders", type=Path, nargs="*", metavar="DIR", help="rainy pictures, with clean twins or not")
     for name, content in (("dry", "pictures that should not change"), ("side-by-side", "clean | rainy, as in Rain800")):
         parser.add_argument(f"--{name}", type=Path, nargs="+", action="extend", default=[], metavar="DIR", help=content)
-    parser.add_argument("--limit", type=options.count, metavar="N", help="at most this many pictures of each set")
-    _add_choice(parser, "metrics", METRICS, metrics)
+    parser.add_argument("--limit", type=count, metavar="N", help="at most this many pictures of each set")
+    options.add_choice(parser, "metrics", METRICS, metrics)
     options.add_network(parser)
 
 
 def _sets(args: argparse.Namespace) -> list["PictureSet"]:
-    from derain_core.evaluation.sets import find_sets
+    from derain_core.datasets.sets import find_sets
 
     return find_sets(args.folders, args.dry, args.side_by_side, args.video, args.limit)
 
@@ -115,9 +91,3 @@ def _run_video_tables(args: argparse.Namespace) -> None:
     training = Sources(**{name: getattr(args, name) for name in VIDEO_MATERIAL}), args.steps, args.runs
     for table in video_tables(clips, args.tables, args.metrics, *training, args.device, args.weights):
         print(table, end="\n\n", flush=True)
-
-
-def _run_bench(args: argparse.Namespace) -> None:
-    from derain_core.evaluation.bench import bench
-
-    print(bench(args.jobs, args.fronts, args.sizes, args.repeats, args.frames, args.device, args.weights))

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from derain_core.errors import DerainError
 from derain_core.media.atomic import atomic_output
-from derain_core.resources import shipped
+from derain_core.runtime.resources import PARTS, shipped
 
 FORMAT_VERSION = 1
 
@@ -80,3 +80,26 @@ def load(kind: type[N], folder: Path | None = None) -> N:
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise DerainError(f"{path}: damaged checkpoint (it holds values that are not finite)")
     return network
+
+
+def weights_folder(weights: str | Path | None) -> Path | None:
+    """A local folder of checkpoints, or the download of a hub repository."""
+    if weights is None:
+        return None
+    folder = Path(weights)
+    if not folder.is_dir():
+        from huggingface_hub import snapshot_download
+
+        try:
+            folder = Path(snapshot_download(str(weights), allow_patterns="*.safetensors", ignore_patterns="*.state.*"))
+        except Exception as error:  # the hub's client raises many unrelated types
+            raise DerainError(f"{weights}: neither a folder nor a hub repository that can be reached") from error
+    if not any((folder / f"{kind}.safetensors").exists() for kind in PARTS):
+        raise DerainError(f"{weights}: holds no Derain checkpoint")
+    return folder
+
+
+def ready(kind: type[N], folder: Path | None, device: torch.device) -> N:
+    """A network loaded for inference."""
+    network = load(kind, folder).eval().requires_grad_(False)
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -10,15 +10,15 @@ from typing import Literal
 
 import numpy as np
 
+from derain_core.datasets.layouts import CLEAN_FOLDERS, RAINY_FOLDERS, clean_twin, halves, mask_twin, tree
 from derain_core.errors import DerainError
 from derain_core.media.clip_reader import read_clip
 from derain_core.media.containers import CONTAINERS
 from derain_core.media.faults import FileError
 from derain_core.media.folders import list_files
 from derain_core.media.photo import PHOTO_FORMATS
-from derain_core.media.photo_reader import read_photo
+from derain_core.media.photo_reader import read_pixels
 from derain_core.media.pixels import to_depth
-from derain_core.training.folders import CLEAN_FOLDERS, RAINY_FOLDERS, clean_twin, halves, tree
 
 Reference = Literal["twin", "input", "left half", "none"]
 SMALLEST = 32  # pixels a side: CLIP halves a picture five times
@@ -47,7 +47,7 @@ class PictureSet:
 
     @property
     def masked(self) -> bool:
-        return any(map(_mask_file, self.files))
+        return any(map(mask_twin, self.files))
 
     def __len__(self) -> int:
         count = len(self.files) if self.path.is_dir() else read_clip(self.path).frame_count
@@ -114,7 +114,7 @@ def _sets_below(root: Path, reference: Reference, video: bool) -> list[PictureSe
         return [PictureSet(path, files, reference, video) for path, files in groups.items()]
 
     twins = {file: twin for files in groups.values() for file in files if (twin := clean_twin(file))}
-    references, sets = {*twins.values(), *(_mask_file(file) for files in groups.values() for file in files)}, []
+    references, sets = {*twins.values(), *(mask_twin(file) for files in groups.values() for file in files)}, []
     for path, files in groups.items():
         if paired := [file for file in files if file in twins]:
             sets.append(PictureSet(path, paired, "twin", video))
@@ -138,16 +138,8 @@ def _short_names(paths: list[Path]) -> list[str]:
     return [name if name.removesuffix("/rain") in names else name.removesuffix("/rain") for name in names]
 
 
-def _mask_file(rainy: Path) -> Path | None:
-    """`mask/1.png` marks the rain of `rain/1.png` or `rain/1.jpg`."""
-    if rainy.parent.name not in RAINY_FOLDERS or rainy.suffix.lower() not in PHOTO_FORMATS:
-        return None
-    names = rainy.name, f"{rainy.stem}.png"
-    return next((path for name in names if (path := rainy.parent.parent / "mask" / name).is_file()), None)
-
-
 def _mask(file: Path, rainy: np.ndarray) -> np.ndarray | None:
-    if (path := _mask_file(file)) is None:
+    if (path := mask_twin(file)) is None:
         return None
     (pixels,) = _pictures(path)
     if pixels.shape != rainy.shape:
@@ -157,7 +149,7 @@ def _mask(file: Path, rainy: np.ndarray) -> np.ndarray | None:
 
 def _pictures(file: Path) -> Iterator[np.ndarray]:
     if file.suffix.lower() in PHOTO_FORMATS:
-        yield to_depth(read_photo(file).pixels, deep=False)
+        yield read_pixels(file)
     else:
         with closing(read_clip(file).frames()) as frames:
             yield from (to_depth(frame.pixels, deep=False) for frame in frames)

@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory, mkdtemp
 from derain_core.errors import DerainError
 from derain_core.media.atomic import atomic_output, is_taken
 from derain_core.media.faults import FileError
-from derain_core.resources import PARTS, shipped
+from derain_core.runtime.resources import PARTS, shipped
 
-PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parents[1]
 HARDWARE = {"cpu": "cpu-basic", "zerogpu": "zero-a10g"}  # the hub's names for them
 PYTHON = "3.12"  # the newest that ZeroGPU has
 ZEROGPU_PINS = {"torch": "2.13.0", "torchvision": "0.28.0"}  # it patches torch, so it lists the versions that it takes

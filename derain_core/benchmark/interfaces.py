@@ -108,18 +108,18 @@ def _gradio(case: Case) -> Iterator[Call]:
             client.close()
 
 
-FRONTS = {"api": _api, "cli": _cli, "gradio": _gradio}
+INTERFACES = {"api": _api, "cli": _cli, "gradio": _gradio}
 
 
-def time_front(front: str, case: Case, sources: list[Path]) -> tuple[list[float], int]:
+def time_interface(interface: str, case: Case, sources: list[Path]) -> tuple[list[float], int]:
     """Seconds for each source, the first with all start-up, and peak resident bytes. Needs a process to itself."""
     import resource  # POSIX only, and the other commands import this module for its names
 
     seconds, began = [], time.perf_counter()
-    with FRONTS[front](case) as call:
+    with INTERFACES[interface](case) as call:
         for source in sources:
             call(source)
             seconds.append(time.perf_counter() - began)
             began = time.perf_counter()
-    peak = resource.getrusage(resource.RUSAGE_SELF if front == "api" else resource.RUSAGE_CHILDREN).ru_maxrss
+    peak = resource.getrusage(resource.RUSAGE_SELF if interface == "api" else resource.RUSAGE_CHILDREN).ru_maxrss
     return seconds, peak * (1 if sys.platform == "darwin" else 1024)

@@ -5,8 +5,8 @@ import warnings
 
 from PIL import Image
 
-from derain_core import heap
 from derain_core.media.photo import MAX_PHOTO_PIXELS
+from derain_core.runtime import heap
 
 
 def tune() -> None:

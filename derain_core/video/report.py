@@ -9,13 +9,12 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from derain_core import plots
 from derain_core.media.clip import Clip, Frame
 from derain_core.media.clip_writer import write_clip
 from derain_core.media.coding import Coding
-from derain_core.media.faults import blame
-from derain_core.text import write_csv
-from derain_core.video import windows
+from derain_core.media.faults import as_file_error
+from derain_core.media.text import write_csv
+from derain_core.video import plots, windows
 
 if TYPE_CHECKING:
     from derain_core.video.pipeline import RestoredFrame, VideoDerainer
@@ -63,7 +62,7 @@ class Report:
         self._stack.__exit__(*error)
         if error[0] is not None:
             return
-        with blame(self.folder, "cannot be written"):
+        with as_file_error(self.folder, "cannot be written"):
             _write_table(self.folder / MOTION, ("time_s", "angle_deg", "velocity_deg"), self._motion)
             leans = [(row[0], lean) for row, lean in zip(self._motion, self._leans, strict=True)]
             _write_table(self.folder / DIRECTION, ("time_s", "lean_deg"), leans)

@@ -1,0 +1,6 @@
+"""The public calls. Each checks its input and output before any network is loaded."""
+
+from derain_core.api.photo import derain_photo
+from derain_core.api.video import derain_video
+
+__all__ = ["derain_photo", "derain_video"]

@@ -1,0 +1,1 @@
+"""Timing, through each of the ways in."""

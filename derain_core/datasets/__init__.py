@@ -1,0 +1,1 @@
+"""The folder layouts of pictures and clips, for training and evaluation alike."""

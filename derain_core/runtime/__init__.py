@@ -1,0 +1,1 @@
+"""What both methods run on: devices, weights, tiles and shared layers."""
