@@ -38,7 +38,8 @@ def _spread(field: Tensor, streak: Tensor) -> Tensor:
 
 
 def _slant(draws: Draws) -> Tensor:
-    return torch.where(draws.chance(0.3), draws.normal(0.5), draws.normal(0.15))
+    """In radians. Wind is drawn more often than it blows: slanted rain is the harder to tell from grass and fur."""
+    return torch.where(draws.chance(0.5), draws.uniform(-0.85, 0.85), draws.normal(0.15))
 
 
 def _scale(draws: Draws, large: float) -> Tensor:
@@ -147,21 +148,22 @@ def _downpour(clean: Tensor, draws: Draws) -> Tensor:
     return clean + opacity.clamp(max=1) * (1 - clean)
 
 
-def _layers(bank: CropBank, draws: Draws, frames: int, size: int, zoom: Tensor) -> Tensor:
+def _layers(bank: CropBank, draws: Draws, frames: int, size: int, turn: Tensor, zoom: Tensor) -> Tensor:
     side = size * 5 // 4
     layers = bank.crops(Draws(draws.count * frames, draws.device), side).view(draws.count, frames, 1, side, side)
-    return view(layers, size, draws.normal(0.12), zoom, draws.uniform(channels=2))
+    return view(layers, size, turn, zoom, draws.uniform(channels=2))
 
 
 def _ready_made(bank: CropBank, clean: Tensor, draws: Draws) -> Tensor:
     """Streak layers from elsewhere, laid on plainly, as photo editors and benchmarks do."""
     zoom = _scale(draws, large=0.15) * draws.log_uniform(0.8, 1.3)
-    opacity = _layers(bank, draws, clean.shape[1], clean.shape[-1], zoom) * draws.log_uniform(0.45, 1.7)
+    opacity = _layers(bank, draws, clean.shape[1], clean.shape[-1], draws.normal(0.12), zoom)
+    opacity = opacity * draws.log_uniform(0.45, 1.7)
     return clean + opacity.clamp(max=1) * torch.where(draws.chance(0.6), 1, 1 - clean)
 
 
 def _lifted(bank: CropBank, clean: Tensor, draws: Draws) -> Tensor:
-    opacity = _layers(bank, draws, clean.shape[1], clean.shape[-1], draws.log_uniform(1, 2))
+    opacity = _layers(bank, draws, clean.shape[1], clean.shape[-1], 0.8 * _slant(draws), draws.log_uniform(1, 2))
     return _lit(clean, opacity * draws.log_uniform(0.8, 2.2), draws)
 
 
