@@ -12,10 +12,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenery import psnr, rainy_photo, scene, with_rain
+from torch.nn.functional import mse_loss
+from torchvision.transforms.functional import gaussian_blur
 
 from derain_core import DerainError, PhotoSettings
 from derain_core.media.photo_reader import read_photo
-from derain_core.photo import energies, noise, pipeline, sampler
+from derain_core.photo import composite, energies, noise, pipeline, sampler
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.runtime import tiling, transfer
 from derain_core.runtime.resources import shipped
@@ -47,6 +49,10 @@ def starry_sky():
 
 
 WET, BEHIND = stubborn_rain()
+
+
+def example(name):
+    return read_photo(shipped("assets") / f"{name}.jpg").pixels
 
 
 def outcome(derainer, photo=WET, **changes):
@@ -106,7 +112,7 @@ def test_more_steps_leave_less_trace_of_the_noise(derainer):
 
 
 def test_the_prompts_decide_what_goes(derainer):
-    contrary, photo = PhotoDerainer("cpu"), read_photo(shipped("assets") / "coffee.jpg").pixels
+    contrary, photo = PhotoDerainer("cpu"), example("coffee")
     contrary.encoder, contrary.prompts.embeddings = derainer.encoder, derainer.prompts.embeddings.flip(0)
     assert taken(outcome(contrary, photo, steps=1), photo) < 0.5 * taken(outcome(derainer, photo, steps=1), photo)
     assert (
@@ -232,6 +238,14 @@ def test_in_the_paper_preset_each_energy_lowers_itself(derainer):
     assert psnr(last().picture, CLEAN) > 24 > psnr(free.picture, CLEAN)
 
 
+@pytest.mark.parametrize("sigma", [0.05, 0.3])
+def test_the_prior_denoises_a_photo_better_than_any_blur(derainer, sigma):
+    clean = transfer.to_tensor(example("coffee")[100:356, 150:406], derainer.device)
+    noisy = clean + sigma * torch.randn(clean.shape, generator=torch.Generator().manual_seed(0))
+    blurs = (gaussian_blur(noisy, 15, width) for width in (0.7, 1, 1.5, 2, 3))
+    assert mse_loss(derainer.prior(noisy, sigma), clean) < min(mse_loss(blur, clean) for blur in blurs)
+
+
 def test_the_paper_preset_runs_on_a_diffusers_prior():
     small = CLEAN[:40, :56]
     result = PhotoDerainer("cpu", prior="google/ddpm-cifar10-32").run(
@@ -260,7 +274,7 @@ def test_wide_streaks_in_a_large_photo_go(derainer):
 
 
 def test_a_region_is_exactly_that_part_of_the_result(monkeypatch):
-    monkeypatch.setattr(pipeline, "SAMPLED_PIXELS", 100_000)
+    monkeypatch.setattr(composite, "SAMPLED_PIXELS", 100_000)
     monkeypatch.setattr(pipeline, "TILE", 320)
     photo, region, derainer = cv2.resize(WET, (641, 513)), np.s_[101:400, 333:641], PhotoDerainer("cpu")
     whole = derainer.run(photo, GUIDED)

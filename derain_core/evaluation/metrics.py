@@ -9,7 +9,7 @@ from torchmetrics.functional.image import peak_signal_noise_ratio, structural_si
 
 from derain_core.datasets.sets import Sample
 from derain_core.evaluation.detections import Detector
-from derain_core.evaluation.perceptual import CLIPIQA, Lpips
+from derain_core.evaluation.perceptual import CLIPIQA, LPIPS
 from derain_core.evaluation.real_rain import found_and_harm
 from derain_core.evaluation.scores import Scores
 from derain_core.runtime import devices, transfer
@@ -28,7 +28,7 @@ class Scorer:
 
     def __init__(self, metrics: Collection[str], device: str | None = None) -> None:
         self.metrics, self.device = metrics, devices.choose_device(device)
-        self._lpips = Lpips(self.device) if "lpips" in metrics else None
+        self._lpips = LPIPS(self.device) if "lpips" in metrics else None
         self._clip_iqa = CLIPIQA(self.device) if "clipiqa" in metrics else None
         self._detector = Detector(self.device) if "detections" in metrics else None
 

@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 from torch import Tensor, nn
-from torchmetrics.functional.image.lpips import _LPIPS
+from torchvision.models.feature_extraction import create_feature_extractor
+from torchvision.models.vgg import cfgs, make_layers
 from torchvision.transforms import Normalize
 
 from derain_core.errors import DerainError
@@ -18,6 +19,8 @@ from derain_core.photo import energies
 from derain_core.photo.image_encoder import MEAN, SPREAD
 
 VGG = "timm/vgg16.tv_in1k"  # torchvision's weights, from the hub that CLIP comes from too
+VGG_LAYERS = ["3", "8", "15", "22", "29"]  # the last ReLU of each size
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and spread
 QUALITY_TEXTS = ("Good photo.", "Bad photo.")
 
 
@@ -26,25 +29,26 @@ def embed_texts(model: Any, texts: Sequence[str]) -> Tensor:
     return F.normalize(model.encode_text(open_clip.tokenize(list(texts))), dim=-1)
 
 
-class Lpips:
+class LPIPS:
+    """Zhang et al. 2018, on VGG. torchmetrics has it, but takes no backbone and would fetch one from another host."""
+
     def __init__(self, device: torch.device) -> None:
         try:
             path = hf_hub_download(VGG, "model.safetensors")
         except Exception as error:  # the hub's client raises many unrelated types
             raise DerainError(f"could not download {VGG} (553 MB) for LPIPS; --metrics can leave it out") from error
-        self.network = _LPIPS(pretrained=False, net="vgg", pnet_rand=True)  # the public class takes no backbone
-        # The layer weights are part of torchmetrics, in a format too old for the safe loader of recent torch.
-        layers = files("torchmetrics") / "functional/image/lpips_models/vgg.pth"
-        self.network.load_state_dict(torch.load(str(layers), "cpu", weights_only=False), strict=False)
-        backbone = self.network.net
-        with safe_open(path, "pt") as file:  # its layer slice2.5 is torchvision's features.5
-            backbone.load_state_dict(
-                {name: file.get_tensor(f"features.{name.partition('.')[2]}") for name in backbone.state_dict()}
-            )
-        self.network.to(device)
+        features = make_layers(cfgs["D"])
+        with safe_open(path, "pt") as file:
+            features.load_state_dict({name: file.get_tensor(f"features.{name}") for name in features.state_dict()})
+        self.normalise, self.network = Normalize(*IMAGENET), create_feature_extractor(features, VGG_LAYERS).to(device)
+        # The channels' weights are part of torchmetrics, in a format too old for the safe loader of recent torch.
+        stored = files("torchmetrics") / "functional/image/lpips_models/vgg.pth"
+        self.weights = list(torch.load(str(stored), device, weights_only=False).values())
 
     def __call__(self, picture: Tensor, reference: Tensor) -> Tensor:
-        return self.network(picture, reference, normalize=True)
+        layers = self.network(self.normalise(torch.cat([picture, reference]))).values()
+        squares = (F.normalize(layer, dim=1, eps=1e-4).diff(dim=0).square() for layer in layers)
+        return torch.stack([F.conv2d(*pair).mean() for pair in zip(squares, self.weights, strict=True)]).sum()
 
 
 class CLIPIQA:

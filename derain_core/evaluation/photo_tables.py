@@ -20,7 +20,7 @@ from derain_core.photo import pyramid, sde
 from derain_core.photo.energies import Critic, Prompts, whole_model
 from derain_core.photo.estimate import TILE, Estimator
 from derain_core.photo.guidance import Guide
-from derain_core.photo.pipeline import PhotoDerainer
+from derain_core.photo.pipeline import GuideMaker, PhotoDerainer
 from derain_core.photo.settings import SAMPLED_PIXELS, PhotoSettings
 from derain_core.runtime import tiling, transfer
 
@@ -39,17 +39,14 @@ class Method:
     noised_reference: bool = False
 
 
-class Ablated(PhotoDerainer):
-    """Its prompts get swapped, and its content energy can compare with the noised original, as Eq. 10 prints it."""
+def _guide_maker(critic: Critic, noised_reference: bool) -> GuideMaker:
+    """Eq. 10, as it is printed, compares with the noised original."""
 
-    noised_reference = False
+    def guide(rainy: Tensor, rain: Tensor) -> Guide:
+        noised = sde.perturb(2 * rainy - 1, PhotoSettings.ts, torch.Generator(rainy.device).manual_seed(0))
+        return Guide(rainy, rain, critic, noised / 2 + 0.5 if noised_reference else None)
 
-    def guide(self, rainy: Tensor, rain: Tensor) -> Guide:
-        guide = super().guide(rainy, rain)
-        if self.noised_reference:
-            noised = sde.perturb(2 * rainy - 1, PhotoSettings.ts, torch.Generator(self.device).manual_seed(0))
-            guide.reference = guide.read(noised / 2 + 0.5)
-        return guide
+    return guide
 
 
 def _layouts(base: PhotoSettings) -> dict[str, tuple[str, dict[str, Method]]]:
@@ -79,7 +76,7 @@ def photo_tables(
         raise DerainError("the fast preset has no guidance to vary; choose guided or paper")
     if settings.preset == "paper" and "7" in tables:
         raise DerainError("the paper preset has one reference for its content energy; leave Table 7 out with --tables")
-    derainer = Ablated(device, weights)
+    derainer = PhotoDerainer(device, weights)
     prompts = {LEARNED: derainer.prompts}
     if "4" in tables or "accuracy" in tables:
         prompts[PLAIN] = deepcopy(derainer.prompts)
@@ -93,8 +90,8 @@ def photo_tables(
             for name, sample in ((each.name, sample) for each in sets for sample in each):
                 comparison.add("input", name, scorer(sample.rainy, sample))
                 for method in methods:
-                    derainer.prompts, derainer.noised_reference = prompts[method.prompts], method.noised_reference
-                    comparison.add(method, name, scorer(derainer.run(sample.rainy, method.settings), sample))
+                    guide = _guide_maker(Critic(derainer.encoder, prompts[method.prompts]), method.noised_reference)
+                    comparison.add(method, name, scorer(derainer.run(sample.rainy, method.settings, guide), sample))
                     bar.update()
         for number, (title, rows) in layouts.items():
             yield f"### Table {number}: {title}\n\n{comparison.table({'input': 'input', 'fast preset': fast, **rows})}"

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from derain_core.photo import noise, pyramid
-from derain_core.photo.estimate import Estimator, streaks_only
+from derain_core.photo.estimate import Estimator, colourfulness, streaks_only, within_colour
 from derain_core.photo.networks import AGGRESSIVE
 
 # At a strength of 1, which is the default settings':
@@ -18,8 +18,9 @@ DOUBT, GAIN = 1 / 255, 3.0  # of a step without noise: what is left out of it, a
 class Denoiser:
     """Pictures, steps and the estimator's first `rain` are 1×3×H×W."""
 
-    def __init__(self, estimator: Estimator, rain: Tensor, strength: float, seed: int) -> None:
+    def __init__(self, estimator: Estimator, rainy: Tensor, rain: Tensor, strength: float, seed: int) -> None:
         self.estimator, self.strength = estimator, strength
+        self.colour = colourfulness(rainy)  # of the original, or colour would creep outwards from step to step
         self.generator, self.slant = torch.Generator().manual_seed(seed), noise.slant(rain)
         # Noise costs detail, so it goes where the rain is dense: that is where most of it is left.
         density = pyramid.local_mean(rain.mean(1, keepdim=True).square_(), 32).sqrt_()
@@ -32,7 +33,7 @@ class Denoiser:
         small, cover = pyramid.shrunk(picture, factor), pyramid.shrunk(self.curtain, factor) * raininess
         noisy = noise.rained_on(small, OPACITY * self.strength / factor**0.5 * cover, self.slant, self.generator)
         gone = streaks_only(self.estimator.layer(noisy, AGGRESSIVE).add_(small).sub_(noisy))
-        return pyramid.enlarged(self._shaped(gone, cover), factor, pyramid.whole(picture))
+        return within_colour(pyramid.enlarged(self._shaped(gone, cover), factor, pyramid.whole(picture)), self.colour)
 
     def _shaped(self, layer: Tensor, cover: Tensor) -> Tensor:
         """Without noise the estimator hedges: a trace everywhere, and too little of each streak that it suspects.

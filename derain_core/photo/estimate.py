@@ -37,11 +37,15 @@ def _without_rim(layer: Tensor) -> Tensor:
     return layer
 
 
-def _true_to_colour(layer: Tensor, picture: Tensor) -> Tensor:
-    """The layer with no more colour than the picture has nearby, so that grey stays grey."""
+def colourfulness(picture: Tensor) -> Tensor:
+    """The most colour that the picture has near each pixel."""
     red, green, blue = picture.split(1, 1)
     cells = F.max_pool2d((red - green).abs_().add_((blue - green).abs_()), CELL, ceil_mode=True)
-    limit = pyramid.whole(picture).of(F.interpolate(F.max_pool2d(cells, 3, 1, 1), scale_factor=CELL))
+    return pyramid.whole(picture).of(F.interpolate(F.max_pool2d(cells, 3, 1, 1), scale_factor=CELL))
+
+
+def within_colour(layer: Tensor, limit: Tensor) -> Tensor:
+    """The layer with no more colour than that, so that grey stays grey."""
     grey = layer.mean(1, keepdim=True)
     return layer.clamp(grey - limit, grey + limit)
 
@@ -84,7 +88,8 @@ class Estimator:
                     pictures = pyramid.unit(torch.cat([tile.of(picture) for tile in batch]))
                     with devices.half_precision(picture.device):
                         found = self.network(pictures.contiguous(memory_format=torch.channels_last), which)[:, 0]
-                    for tile, rain in zip(batch, _true_to_colour(_without_rim(found), pictures), strict=True):
+                    found = within_colour(_without_rim(found), colourfulness(pictures))
+                    for tile, rain in zip(batch, found, strict=True):
                         tile.of(layer).copy_(tile.fade_in(tile.of(layer).float(), rain) if len(tiles) > 1 else rain)
                     done += len(batch)
                 return

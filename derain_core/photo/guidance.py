@@ -15,10 +15,11 @@ FALL = 2.5  # how much a fall in the odds of rain counts, beside the odds themse
 class Guide:
     """CLIP's view of one photo and of the estimator's rain in it, both 1×3×H×W. No setting has a part in making it."""
 
-    def __init__(self, rainy: Tensor, rain: Tensor, critic: Critic) -> None:
+    def __init__(self, rainy: Tensor, rain: Tensor, critic: Critic, reference: Tensor | None = None) -> None:
+        """`reference` is what the content energy compares with, if not the photo."""
         self.rainy, self.rain, self.critic, self.mosaic = rainy, rain, critic, Mosaic(rain)
         whole, self.original, self.estimated = critic(overview(rainy), self.mosaic(rainy), self.mosaic(rainy - rain))
-        self.reference = self.original  # of the content energy
+        self.reference = self.original if reference is None else self.read(reference)
         embedding = overall(whole.embeddings[0], self.original.embeddings[0])
         self.odds = critic.prompts.rain_odds(embedding)  # that it rains in this photo at all
 

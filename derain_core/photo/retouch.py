@@ -26,8 +26,8 @@ def retouch(
     result: np.ndarray, original: np.ndarray, keep: np.ndarray | None = None, erase: np.ndarray | None = None
 ) -> None:
     """Changes `result` in place. Where the masks overlap, `keep` wins."""
-    if erase is not None and erase.any():
-        _fill(result, erase)  # after the rain has gone, or the fill would smear the streaks around it inwards
+    if erase is not None:
+        fill(result, erase)  # after the rain has gone, or the fill would smear the streaks around it inwards
     if keep is not None:
         np.copyto(result, original, where=keep[..., None])
 
@@ -37,7 +37,9 @@ def removed(original: np.ndarray, result: np.ndarray) -> np.ndarray:
     return cv2.subtract(original, result)
 
 
-def _fill(picture: np.ndarray, mask: np.ndarray) -> None:
+def fill(picture: np.ndarray, mask: np.ndarray) -> None:
+    if not mask.any():
+        return
     left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
     area = np.s_[max(top - RADIUS, 0) : top + height + RADIUS, max(left - RADIUS, 0) : left + width + RADIUS]
     for channel in np.moveaxis(picture[area], -1, 0):  # OpenCV fills 16 bits only one channel at a time

@@ -60,7 +60,8 @@ def sample(guide: Guide, estimator: Estimator, settings: PhotoSettings) -> Itera
     """The sample and the time, after each step."""
     rainy, rain, lateness = guide.rainy, guide.rain, settings.ts / USUAL.ts
     # No more than a whole step can be accepted, so a λ1 that asks for more lengthens the steps.
-    denoise = Denoiser(estimator, rain, lateness * max(settings.lambda1 / USUAL.lambda1, 1) ** 0.7, settings.seed)
+    strength = lateness * max(settings.lambda1 / USUAL.lambda1, 1) ** 0.7
+    denoise = Denoiser(estimator, rainy, rain, strength, settings.seed)
 
     def spread(quarters: Tensor) -> Tensor:
         return F.interpolate(quarters[None, None], rainy.shape[-2:], mode="bilinear")

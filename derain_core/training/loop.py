@@ -9,7 +9,8 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from safetensors.torch import load
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 from torchvision.utils import save_image
 
 from derain_core.errors import DerainError
@@ -40,6 +41,14 @@ class Plan:
     def rate_at(self, progress: float) -> float:
         """A short warm-up, a plateau, then a straight line to zero."""
         return self.rate * min(progress / 0.02 + 0.05, 1, (1 - progress) / 0.7)
+
+
+class _Forward(nn.Module):
+    """A task's step as a module, which is what `DistributedDataParallel` averages gradients for."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.network, self.forward = task.network, task.step
 
 
 def _as_graph(step: Step) -> Step:
@@ -90,13 +99,12 @@ def train(task: Task, plan: Plan, folder: Path) -> None:
     if rank == 0:
         selection.begin()
 
+    forward = DistributedDataParallel(_Forward(task), find_unused_parameters=True) if shared else task.step
+
     def step() -> tuple[Tensor, list[Tensor]]:
         network.zero_grad()
-        loss, pictures = task.step()
+        loss, pictures = forward()
         loss.backward()
-        if shared:
-            for gradient in (p.grad for p in optimiser.parameters if p.grad is not None):
-                dist.all_reduce(gradient.div_(dist.get_world_size()))
         optimiser.step()
         return loss.detach(), [picture.detach() for picture in pictures]
 
