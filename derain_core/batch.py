@@ -2,10 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import groupby
 from operator import call
 from pathlib import Path
+from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -14,8 +17,10 @@ from derain_core.media.faults import FileError
 from derain_core.media.overlap import write_behind
 from derain_core.media.text import printable
 
-# Does a file's work, or returns the rest of it, to be done while the next file starts.
-Job = Callable[[Path, Path], Callable[[], None] | None]
+T = TypeVar("T")
+Rest = Callable[[], None]
+# Does a file's work and yields the share done. It may return the rest, to be done while the next file starts.
+Job = Callable[[Path, Path], Generator[float, None, Rest | None]]
 KINDS_NAMED = 6
 
 
@@ -34,6 +39,65 @@ class BatchError(DerainError):
         return f"{counts}; --resume retries only those without a result"
 
 
+class Batch:
+    """Files' outputs, by their inputs. A fault that is no one file's, such as missing weights, ends the run."""
+
+    def __init__(self, outputs: Mapping[Path, Path]) -> None:
+        self.outputs = outputs
+        self._ended: dict[Path, FileError | None] = {}
+
+    @property
+    def written(self) -> list[Path]:
+        return [self.outputs[source] for source, fault in self._in_order() if fault is None]
+
+    @property
+    def failures(self) -> list[FileError]:
+        return [fault for _, fault in self._in_order() if fault is not None]
+
+    def steps(self, job: Job) -> Generator[tuple[Path, float], None, None]:
+        """Runs the files in turn. Yields the one in hand, and the share of the whole batch that is done."""
+        with write_behind(call, queue_length=1) as finish_later:
+            for index, (source, output) in enumerate(self.outputs.items()):
+                yield source, index / len(self.outputs)
+                with self._noting_faults(source), closing(job(source, output)) as shares:
+                    try:
+                        while True:
+                            yield source, (index + next(shares)) / len(self.outputs)
+                    except StopIteration as end:
+                        finish_later(partial(self._finish, source, end.value))
+
+    def run_one(self, job: Job, source: Path) -> None:
+        """Several threads may call this at once."""
+        with self._noting_faults(source):
+            self._finish(source, complete(job(source, self.outputs[source])))
+
+    def _finish(self, source: Path, rest: Rest | None) -> None:
+        with self._noting_faults(source):
+            if rest:
+                rest()
+            self._ended[source] = None
+
+    @contextmanager
+    def _noting_faults(self, source: Path) -> Iterator[None]:
+        try:
+            yield
+        except FileError as error:
+            self._ended[source] = FileError(error.path, error.cause)  # a copy: the traceback holds the pixels
+
+    def _in_order(self) -> list[tuple[Path, FileError | None]]:
+        return [(source, self._ended[source]) for source in self.outputs if source in self._ended]
+
+
+def complete(job: Generator[object, None, T]) -> T:
+    """Runs a job whose progress nobody follows."""
+    with closing(job):
+        try:
+            while True:
+                next(job)
+        except StopIteration as end:
+            return end.value
+
+
 def run_batch(
     outputs: Mapping[Path, Path],
     passed_over: Sequence[Path],
@@ -41,29 +105,21 @@ def run_batch(
     is_done: Callable[[Path, Path], bool],
     progress: bool,
 ) -> None:
-    """Calls `job(source, output)` for each pair. A fault that is no one file's, such as missing weights, ends it."""
-    failures: dict[Path, FileError] = {}
-    earlier = 0
+    """Runs `job` on each pair that is not done, and ends with a count."""
+    batch, earlier = Batch(outputs), []
 
-    @contextmanager
-    def noting_faults(source: Path) -> Iterator[None]:
-        try:
-            yield
-        except FileError as error:
-            failures[source] = FileError(error.path, error.cause)  # a copy: the traceback holds the pixels
+    def unless_done(source: Path, output: Path) -> Generator[float, None, Rest | None]:
+        if is_done(source, output):
+            earlier.append(source)
+            return None
+        return (yield from job(source, output))
 
-    with progress_bar(progress, len(outputs), "file") as bar, write_behind(call, queue_length=1) as finish_later:
-        for source, output in outputs.items():
-            with noting_faults(source):
-                if is_done(source, output):
-                    earlier += 1
-                elif (rest := job(source, output)) is not None:
-                    finish_later(noting_faults(source)(rest))
-                    del rest  # it holds the pixels
-            bar.update()
-    if failures:
-        raise BatchError([failures[source] for source in outputs if source in failures], len(outputs), passed_over)
-    done = f"{len(outputs)} done" + (f" ({earlier} of them earlier)" if earlier else "")
+    with progress_bar(progress, len(outputs), "file") as bar, closing(batch.steps(unless_done)) as steps:
+        for index, _ in enumerate(groupby(source for source, _ in steps)):
+            bar.update(index - bar.n)
+    if batch.failures:
+        raise BatchError(batch.failures, len(outputs), passed_over)
+    done = f"{len(outputs)} done" + (f" ({len(earlier)} of them earlier)" if earlier else "")
     level = logging.WARNING if passed_over else logging.INFO
     logging.getLogger(__name__).log(level, "%s, 0 failed, %s", done, tally(passed_over))
 

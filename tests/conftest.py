@@ -1,6 +1,7 @@
 """Shared fixtures. Codecs and Gradio are imported inside them, so that the networks' tests run without either."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,6 +24,10 @@ class Inverter:
     def run(self, pixels, settings):
         self.settings.append(settings)
         return np.invert(pixels)
+
+    def steps(self, pixels, settings, watch):
+        yield SimpleNamespace(picture=None, share=0.5)
+        yield SimpleNamespace(picture=self.run(pixels, settings), share=1.0)
 
     def stream(self, frames, *, strength=1.0, keep=None):
         from derain_core.video.controls import Controls

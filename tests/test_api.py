@@ -1,5 +1,7 @@
 import sys
 import threading
+from contextlib import closing
+from itertools import islice
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,7 +23,7 @@ from media_files import (
 from PIL import Image
 
 from derain_core import DerainError, PhotoSettings, derain_photo, derain_video, jobs
-from derain_core.batch import BatchError
+from derain_core.batch import Batch, BatchError
 from derain_core.media.clip_reader import read_clip
 from derain_core.media.faults import FileError
 from derain_core.media.photo_writer import write_photo
@@ -146,6 +148,23 @@ def test_a_fault_of_the_set_up_ends_a_batch(photos, tmp_path, inverter):
     inverter.run = run
     with pytest.raises(DerainError, match=r"^no weights$"):
         derain_photo(photos, tmp_path / "out")
+
+
+def test_a_batch_of_photo_jobs_tells_its_progress_and_what_it_left(photos, tmp_path, inverter):
+    def left_half(height, width):
+        return {"keep": np.tile(np.arange(width) < width // 2, (height, 1))}
+
+    def job(source, output):
+        return jobs.restore_photo(source, output, lambda: inverter, PhotoSettings(), masks=left_half)
+
+    batch = Batch({photos / name: tmp_path / f"{name}.png" for name in ("a.png", "absent", "a.bmp", "z.TIF")})
+    with closing(batch.steps(job)) as steps:
+        shares = [share for _, share in islice(steps, 9)]
+    assert shares == [0, 0.125, 0.25, 0.25, 0.5, 0.625, 0.75, 0.75, 0.875]
+    assert [path.name for path in batch.written] == ["a.png.png", "a.bmp.png"]
+    assert [failure.path.name for failure in batch.failures] == ["absent"]
+    assert names(tmp_path) == ["a.bmp.png", "a.png.png", "in"]
+    assert np.array_equal(Image.open(batch.written[0]), np.hstack([picture()[:, :28], ~picture()[:, 28:]]))
 
 
 def test_a_clip_is_derained_with_its_sound_and_report(tmp_path, report_times):

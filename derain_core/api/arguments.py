@@ -11,10 +11,7 @@ from derain_core.media.atomic import check_output
 from derain_core.media.faults import check_input
 from derain_core.media.folders import is_folder
 from derain_core.media.mask import to_mask
-from derain_core.media.photo import Photo
-from derain_core.media.photo_reader import from_image, read_photo
-
-Picture = Path | Image.Image | np.ndarray
+from derain_core.media.photo_reader import Picture, read_picture
 
 
 def to_path(name: object, parameter: str, kinds: str = "a path") -> Path:
@@ -33,21 +30,10 @@ def to_picture(value: object, parameter: str) -> Picture:
     return to_path(value, parameter, "a path, a Pillow image or a NumPy array")
 
 
-def read_picture(picture: Picture) -> Photo:
-    if isinstance(picture, np.ndarray):
-        return Photo.from_channels(picture)
-    return from_image(picture) if isinstance(picture, Image.Image) else read_photo(picture)
-
-
 def read_mask(mask: str | Picture, parameter: str) -> np.ndarray:
     if isinstance(mask, np.ndarray) and mask.dtype == bool:
         mask = mask * np.uint8(255)
     return to_mask(read_picture(to_picture(mask, parameter)))
-
-
-def file_of(picture: Picture) -> Path | None:
-    name = picture if isinstance(picture, Path) else getattr(picture, "filename", None)
-    return Path(name) if name and Path(name).exists() else None
 
 
 def has_result(source: Path | None, path: Path) -> bool:

@@ -1,29 +1,18 @@
 """The public call for photos."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Generator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from derain_core import jobs
-from derain_core.api.arguments import (
-    Picture,
-    file_of,
-    has_result,
-    optional_path,
-    read_mask,
-    read_picture,
-    to_picture,
-)
-from derain_core.batch import run_batch
-from derain_core.media.faults import FileError
+from derain_core.api.arguments import Picture, has_result, optional_path, read_mask, to_picture
+from derain_core.batch import Rest, complete, run_batch
+from derain_core.jobs.photo import restored_photo
 from derain_core.media.folder_plan import plan_photos
 from derain_core.media.folders import is_folder, names_a_folder
-from derain_core.media.photo import Photo
-from derain_core.media.photo_writer import check_photo_output, to_image, write_photo
-from derain_core.photo.retouch import check_masks, removed, retouch
+from derain_core.media.photo_writer import to_image, write_photo
 from derain_core.photo.settings import PhotoSettings
 
 
@@ -53,29 +42,18 @@ def derain_photo(
     home, layer_home = optional_path(output, "output"), optional_path(rain_layer, "rain_layer")
     in_folder = isinstance(source, Path) and is_folder(source)
 
-    def restore(picture: Picture, path: Path | None) -> Photo:
-        photo, file = read_picture(picture), file_of(picture)
-        layer_path = layer_home / path.relative_to(home) if in_folder and layer_home and home and path else layer_home
-        for target in filter(None, (path, layer_path)):
-            check_photo_output(photo, target, overwrite, file)
-        if path and layer_path and path.resolve() == layer_path.resolve():
-            raise FileError(path, "cannot hold both the result and the rain layer")
-        check_masks(masks, photo, file)
-        pixels = jobs.photo_derainer(device, weights, prior).run(photo.pixels, settings or PhotoSettings())
-        retouch(pixels, photo.pixels, **masks)
-        if layer_path:
-            write_photo(Photo(removed(photo.pixels, pixels), grey=photo.grey), layer_path, overwrite)
-        return replace(photo, pixels=pixels)
+    load = partial(jobs.photo_derainer, device, weights, prior)
+    restore = partial(restored_photo, load=load, settings=settings or PhotoSettings(), masks=masks, overwrite=overwrite)
 
-    def prepare(picture: Picture, path: Path) -> Callable[[], None]:
-        """Restores the picture, and returns the call that writes it. By then the input's memory is free."""
-        return partial(write_photo, restore(picture, path), path, overwrite)
+    def prepare(picture: Picture, path: Path) -> Generator[float, None, Rest]:
+        layer = layer_home / path.relative_to(home) if in_folder and layer_home and home else layer_home
+        return partial(write_photo, (yield from restore(picture, path, rain_layer=layer)), path, overwrite)
 
     def is_done(picture: Picture, path: Path) -> bool:
         return resume and has_result(picture if isinstance(picture, Path) else None, path)
 
     if output is None or home is None:
-        result = restore(source, None)
+        result = complete(restore(source, None, rain_layer=layer_home))
         return result.channels().reshape(source.shape) if isinstance(source, np.ndarray) else to_image(result)
     if isinstance(source, Path) and in_folder:
         run_batch(*plan_photos(source, output, layer_home), prepare, is_done, progress)
@@ -83,5 +61,5 @@ def derain_photo(
     if isinstance(source, Path) and (names_a_folder(output) or is_folder(home)):
         home /= f"{source.stem}.png"
     if not is_done(source, home):
-        prepare(source, home)()
+        complete(prepare(source, home))()
     return home

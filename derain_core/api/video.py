@@ -1,11 +1,12 @@
 """The public call for clips."""
 
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
 from derain_core import jobs
 from derain_core.api.arguments import Picture, has_result, optional_path, read_mask, to_path
-from derain_core.batch import progress_bar, run_batch, tally
+from derain_core.batch import complete, progress_bar, run_batch, tally
 from derain_core.errors import DerainError
 from derain_core.media.atomic import check_output
 from derain_core.media.clip import Clip
@@ -60,7 +61,7 @@ def derain_video(
         check_output(path, overwrite=True, source=file, folder=True)
         return all((path / name).is_file() for name in names) and not stale_frames(path, names)
 
-    def restore(file: Path, path: Path) -> None:
+    def restore(file: Path, path: Path) -> Generator[float, None, None]:
         clip = read(file)
         try:
             controls.check_size(clip.height, clip.width)
@@ -77,14 +78,15 @@ def derain_video(
             clip, path, derainer, report=folder, overwrite=replacing, strength=strength, keep=controls.keep
         )
         with closing(job), progress_bar(progress, clip.frame_count, "frame") as bar:
-            for _ in job:
+            for step in job:
                 bar.update()
+                yield step.done / step.total
 
     if in_folder:
         run_batch(*plan_clips(source, output, reports, codec), restore, is_done, progress)
     elif not is_done(source, home):
         others = beside_frames(source, home, reports) if is_folder(source) else []
-        restore(source, home)
+        complete(restore(source, home))
         if others:
             warn(source, f"is read as the frames of one clip, with {tally(others)}")
     return home

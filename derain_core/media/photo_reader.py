@@ -22,9 +22,22 @@ PILLOW_FORMATS = ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF"]
 DAMAGED = "is damaged or cut short"
 SEVERAL = "holds several pictures, and all but one would be lost"
 
+Picture = Path | Image.Image | np.ndarray
+
 
 def read_photo(path: str | Path) -> Photo:
     return _read(Path(path), with_metadata=True)
+
+
+def read_picture(picture: Picture) -> Photo:
+    if isinstance(picture, np.ndarray):
+        return Photo.from_channels(picture)
+    return from_image(picture) if isinstance(picture, Image.Image) else read_photo(picture)
+
+
+def file_of(picture: Picture) -> Path | None:
+    name = picture if isinstance(picture, Path) else getattr(picture, "filename", None)
+    return Path(name) if name and Path(name).exists() else None
 
 
 def read_pixels(path: Path) -> np.ndarray:
