@@ -87,8 +87,10 @@ def test_guided_takes_rain_that_fast_leaves(derainer):
 
 
 def test_lambda1_lowers_the_rain_energy_by_removing_more(derainer):
-    none, usual, most = (outcome(derainer, lambda1=value) for value in (0, 73, 219))
-    assert 0 == taken(none) < taken(usual) < taken(most) and most.rain_energy < none.rain_energy
+    photo = example("cat")  # the prompts judge photographs, and have no opinion of drawn discs
+    none, usual, most = (outcome(derainer, photo, lambda1=value) for value in (0, 73, 219))
+    assert 0 == taken(none, photo) < taken(usual, photo) < taken(most, photo)
+    assert max(most.rain_energy, usual.rain_energy) < none.rain_energy - 0.25
     assert share_changed(none, most) > 0.03
 
 
@@ -123,8 +125,7 @@ def test_the_prompts_decide_what_goes(derainer):
 
 
 def test_a_quarter_that_looks_dry_accepts_less(derainer):
-    photo = np.tile(WET, (2, 2, 1))
-    photo[:, 320:] = np.tile(starry_sky(), (2, 1, 1))
+    photo = np.hstack([example("coffee")[:, 140:460], np.tile(starry_sky(), (2, 1, 1))[:400]])
     outcome(derainer, photo, steps=1)
     guide = derainer._kept.guide
     force = guide.force(guide.original, guide.estimated, GUIDED)
