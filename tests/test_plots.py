@@ -5,7 +5,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from PIL import Image
 
+from derain_core.evaluation.sheet import ContactSheet
 from derain_core.video import plots
 
 
@@ -75,6 +77,14 @@ def test_attention_bears_with_a_missing_frame_and_a_window_out_of_view():
 def test_removed_rain_is_the_change_brightened(dtype, level):
     rainy, restored = np.array([[[50, 10, 255]]], dtype) * level, np.array([[[40, 10, 0]]], dtype) * level
     assert plots.removed_rain(rainy, restored).tolist() == [[[10 * plots.RAIN_GAIN, 0, 255]]]
+
+
+def test_the_contact_sheet_shows_the_same_difference(tmp_path):
+    rainy, restored, sheet = np.full((36, 48, 3), 50, np.uint8), np.full((36, 48, 3), 40, np.uint8), ContactSheet()
+    sheet.add("flat", SimpleNamespace(rainy=rainy, clean=None), restored)
+    sheet.save(tmp_path / "sheet.png")
+    with Image.open(tmp_path / "sheet.png") as image:
+        assert image.getpixel((image.width * 5 // 8, image.height // 2)) == (10 * plots.RAIN_GAIN,) * 3
 
 
 def test_svg_takes_the_pages_colours():

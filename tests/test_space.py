@@ -14,8 +14,9 @@ from gradio_client import handle_file
 from huggingface_hub import SpaceCard
 from media_files import cut_short, make_clip, names, picture, probe
 from mock_hub import TOKEN, mock_hub
+from photo_files import ultra_hdr
 from scenery import psnr, rainy_photo
-from web import ROOT, browser, load, running, save, save_clip, visiting  # noqa: F401
+from web import ROOT, Tab, browser, load, new_page, running, save, save_clip  # noqa: F401
 
 from derain_core import DerainError, PhotoSettings
 from derain_core.cli import main
@@ -127,29 +128,45 @@ def test_the_largest_job_fits_an_anonymous_visitors_day():
     assert hosted.duration(hosted.MAX_WORK) * max(kind["duration_factor"] for kind in hardware) < 120
 
 
+# Stands in for ZeroGPU, which reads the visitor's login from a queued request, and runs the job in a fork.
 SPACE_WITH_A_QUOTA = """
+import multiprocessing
+from gradio.context import LocalContext
 from spaces.zero.gradio import error
 from derain_core.ui import hosted
 
-def leased(work, task, *arguments):
+def in_a_fork(work, task, *arguments, leased=hosted.leased):
+    assert LocalContext.request.get().url.path.endswith("/queue/join")
     if "spent" in str(arguments[0]):
         raise error("ZeroGPU quota exceeded", "You have exceeded your ZeroGPU quota (15s requested vs. 3s left). ")
-    yield from task(*arguments)
+    forks = multiprocessing.get_context("fork")
+    results = forks.SimpleQueue()
+    worker = forks.Process(target=lambda: results.put(list(leased(work, task, *arguments))))
+    worker.start()
+    yield from results.get()
+    worker.join()
 
-hosted.leased, hosted.MAX_WORK = leased, 1.1
+hosted.leased, hosted.MAX_WORK = in_a_fork, 1.1
 hosted.serve(hosted.HostedEngine())
 """
+SANDBOX = "allow-downloads allow-forms allow-same-origin allow-scripts"
 
 
-def test_a_spent_quota_is_named_and_a_batch_keeps_its_finished_photos(tmp_path, browser):  # noqa: F811
-    sizes = {"a": (40, 56), "large": (1100, 1100), "b": (40, 56), "spent": (40, 56), "c": (40, 56)}
+@pytest.mark.skipif(sys.platform != "linux", reason="a Space runs on Linux")
+def test_in_a_frame_a_spent_quota_is_named_and_a_batch_keeps_its_finished_photos(tmp_path, browser):  # noqa: F811
+    sizes = {"a": (40, 56), "large": (1100, 1100), "spent": (40, 56), "c": (40, 56)}
     photos = [save(picture(*size), tmp_path / f"{name}.png") for name, size in sizes.items()]
-    with running("-c", SPACE_WITH_A_QUOTA) as app, visiting(browser, app, "Photo") as tab:
-        tab.panel.get_by_label("Fast", exact=True).check()
-        tab.upload(*photos)
+    (hdr := tmp_path / "b.jpg").write_bytes(ultra_hdr(picture(channels=1)))
+    with running("-c", SPACE_WITH_A_QUOTA) as app, new_page(browser, app) as page:
+        page.set_content(f'<iframe src="{app.url}" sandbox="{SANDBOX}" width="1200" height="680"></iframe>')
+        tab = Tab(page, "Photo", page.frame_locator("iframe"))
+        tab.choose_fast()
+        tab.upload(*photos[:2], hdr, *photos[2:])
         tab.says("a.png: done")
+        assert tab.download("Download PNG", tmp_path).name == "a_derained.png"
         tab.button("Derain all 5 photos").click()
         tab.says("2 of 5 photos done")
+        tab.says("b_derained.png: is written without the source's gain map")
         tab.shows("large.png: this is 1.1 times as much as this Space takes")
         tab.shows("ZeroGPU quota exceeded: You have exceeded your ZeroGPU quota (15s requested vs. 3s left).")
         assert ZipFile(tab.download("Download ZIP", tmp_path)).namelist() == ["a_derained.png", "b_derained.png"]

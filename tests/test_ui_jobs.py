@@ -5,16 +5,12 @@ from threading import Event
 import numpy as np
 import pytest
 from scenery import scene
-from web import save, wait_until
+from web import wait_until
 
 from derain_core.media.photo import Photo
-from derain_core.photo.settings import PhotoSettings
 from derain_core.ui import runner, scratch
 from derain_core.ui.brush import Stroke, masks
-from derain_core.ui.engine import Engine
 from derain_core.ui.photo import jobs
-from derain_core.ui.photo.sample import Sample
-from derain_core.ui.photo.session import PhotoSession, Recipe
 from derain_core.ui.pictures import show
 from derain_core.ui.session import Session, Sessions
 
@@ -69,18 +65,6 @@ def test_an_idle_session_is_forgotten():
     assert (sessions.poll("a" * 32), sessions.poll("b" * 32)) == (None, working)
 
 
-@pytest.mark.parametrize(("cached", "words"), [("weights", "Refining"), (None, "Downloading CLIP")])
-def test_clips_download_is_announced_only_if_it_will_happen(queue, tmp_path, monkeypatch, cached, words):
-    from derain_core.photo.pipeline import PhotoStep
-
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: cached)
-    monkeypatch.setattr(Engine, "photo_steps", lambda _, pixels, *__: (PhotoStep(pixels, 0.2) for _ in range(1)))
-    session = PhotoSession()
-    sample = Sample.cut(save(scene(), tmp_path / "a.png"), (0.5, 0.5), session.files, None)
-    *_, last = jobs.tune(Engine(), session, Recipe(sample, PhotoSettings()))
-    assert words in last["status"].text
-
-
 def test_a_sweeps_close_up_is_where_the_results_differ():
     plain, other = scene(height=600, width=800), scene(height=600, width=800)
     other[430:580, 30:230] += 20
@@ -88,7 +72,8 @@ def test_a_sweeps_close_up_is_where_the_results_differ():
 
 
 def test_a_later_stroke_covers_an_earlier_one():
-    made = masks((Stroke("keep", 3, ((0, 5), (19, 5))), Stroke("erase", 3, ((10, 5),))), 10, 20)
+    area = np.s_[0:10, 0:20]
+    made = masks((Stroke("keep", 3, ((0, 5), (19, 5)), area), Stroke("erase", 3, ((10, 5),), area)), 10, 20)
     assert [(made["keep"][5, x], made["erase"][5, x]) for x in (2, 10)] == [(True, False), (False, True)]
 
 

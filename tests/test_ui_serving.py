@@ -13,11 +13,10 @@ from gradio_client import handle_file
 from gradio_client.exceptions import AppError
 from media_files import make_clip, probe
 from scenery import psnr, rainy_photo
-from web import load, running, save, save_clip, server, wait_until  # noqa: F401
+from web import SMALL_LIMIT, load, running, save, save_clip, server, wait_until  # noqa: F401
 
 from derain_core.ui import scratch
 
-SMALL_LIMIT = "from derain_core import cli, ui; ui.Engine.upload_limit_mb = 1; cli.main()"
 CALLER = """
 import sys
 from gradio_client import Client, handle_file
@@ -88,9 +87,8 @@ def test_eight_visitors_with_one_file_name_each_get_their_own_result(server, tmp
         assert min(pool.map(visit, range(8))) > 28
     (root,) = server.files("derain-ui-*")
     assert len({path.relative_to(root).parts[0] for path in server.files("same_derained.png")}) == 8
-    assert (
-        httpx.get(f"{server.url}/gradio_api/file={root}").status_code == 403
-    )  # so a folder cannot be found by listing
+    listing = httpx.get(f"{server.url}/gradio_api/file={root}")
+    assert listing.status_code == 403  # so nobody can find another's folder
 
 
 def test_login_upload_limit_and_shutdown_in_the_middle_of_a_job(tmp_path):

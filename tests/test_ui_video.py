@@ -37,17 +37,24 @@ def test_preview_trim_and_download(tab, server, tmp_path):  # noqa: F811
         assert len(report.read("motion.csv").splitlines()) == 1 + 16
 
     tab.enter("End", 6)
-    tab.shows("1 to 5 s, strength 1 (earlier settings)")
+    tab.shows("1 to 5 s, strength 1 Earlier settings")
     tab.button("Preview 3 s").click()
-    tab.shows(re.compile("The clip to download: .* 1 to 5 s.* 1 to 6 s.*Preview of its first 3 s"))
+    tab.shows(re.compile("To download: .* 1 to 5 s.* 1 to 6 s.*Preview of its first 3 s"))
     with server.holding():
         tab.button("Derain the clip").click()
         tab.says("Deraining: frame 1 of 20")
+        tab.upload(cut_short(make_clip(tmp_path / "half.mkv"), 0.1))
+        tab.says(re.compile("Deraining: frame 1 of 20.*half.mkv: is damaged"))
+        tab.shows("Preview of its first 3 s")
         tab.button("Stop").click()
         tab.says("Stopped.")
     tab.shows("Preview of its first 3 s")
     assert tab.download("Download report", tmp_path).name == "50% rain #1_1-6s_preview_report.zip"
     assert tab.download("Download earlier clip", tmp_path / "later").read_bytes() == result.read_bytes()
+    tab.button("Clear").click()
+    tab.says("Drop a rainy clip")
+    expect(tab.panel.locator("video")).to_have_count(0)
+    expect(tab.button("Download")).to_have_count(0)
 
 
 def test_the_players_keep_in_step_and_a_click_shows_attention(tab, tmp_path):
@@ -117,7 +124,7 @@ def test_strength_and_a_keep_area_reach_the_clip(tab, tmp_path):
     tab.says("8 frames done")
     plain = shown(tab.download("Download clip", tmp_path / "plain")).reshape(rainy.shape)
     tab.button("Keep area").click()
-    tab.enter("Brush size", 80)
+    tab.field("Brush size").fill("80")
     tab.paint(tab.panel.locator("#keep-area img"), (0.1, 0.2), (0.9, 0.2))
     mask = load(tab.download("Download keep mask", tmp_path))
     assert mask[19, 15:110].all()
@@ -128,7 +135,7 @@ def test_strength_and_a_keep_area_reach_the_clip(tab, tmp_path):
     assert psnr(kept[:, 70:], plain[:, 70:]) > psnr(kept[:, 70:], rainy[:, 70:]) + 3
 
     tab.enter("Strength", 0)
-    tab.shows("(earlier settings)")
+    tab.shows("Earlier settings")
     assert psnr(derain("untouched")[:, 70:], rainy[:, 70:]) > psnr(kept[:, 70:], rainy[:, 70:]) + 3
 
 
@@ -154,7 +161,7 @@ def test_a_second_clip_replaces_all_of_the_first_or_none_of_it(tab, browser, ser
     tab.upload(save_clip(tmp_path / "good.mp4", 8)[0])
     tab.says("8 frames done")
     tab.enter("Start", 1)
-    tab.shows("(earlier settings)")
+    tab.shows("Earlier settings")
     data = bytearray(make_clip(tmp_path / "holed.mp4").read_bytes())
     data[len(data) // 3 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 3)
     (tmp_path / "holed.mp4").write_bytes(data)

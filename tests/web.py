@@ -22,7 +22,8 @@ from scenery import rainy_clip
 
 ROOT = Path(__file__).parent.parent
 HELD_APP = (ROOT / "tests/held_app.py").read_text()  # run as text, it imports the package from ROOT
-PATIENCE_S = 20  # only a failing test waits this long
+SMALL_LIMIT = "from derain_core import cli, ui; ui.Engine.upload_limit_mb = 1; cli.main()"
+PATIENCE_S = 180  # enough for a busy machine to fetch CLIP; only a failing test waits it out
 expect.set_options(timeout=PATIENCE_S * 1000)
 
 
@@ -99,12 +100,18 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
+def is_action(request):
+    """An action carries its time, where a call for a drawing has text."""
+    return "/gradio_api/run/" in request.url and isinstance(request.post_data_json["data"][1], int | float)
+
+
 class Tab:
     """One tab of the page, as a visitor sees it."""
 
-    def __init__(self, page, name):
-        self.page, self.panel = page, page.locator(f"#{name.lower()}-tab")
-        page.get_by_role("tab", name=name).click()
+    def __init__(self, page, name, frame=None):
+        self.page, self.panel = page, (frame or page).locator(f"#{name.lower()}-tab")
+        expect((frame or page).locator("#device")).not_to_have_text("Starting…")
+        (frame or page).get_by_role("tab", name=name).click()
         self.status, self.caption = self.panel.locator(".status"), self.panel.locator(".block.caption")
         expect(self.status).to_be_visible()  # the first drawing, which sets the controls
 
@@ -122,14 +129,21 @@ class Tab:
         return self.panel.get_by_label(f"number input for {label}")
 
     def enter(self, label, value):
-        self.field(label).fill(str(value))
-        self.field(label).press("Enter")
+        """Returns once the server has the value, so that nothing overtakes it."""
+        if self.field(label).input_value() != str(value):
+            self.field(label).fill(str(value))
+            with self.page.expect_response(lambda answer: is_action(answer.request)):
+                self.field(label).press("Enter")
 
     def says(self, text):
         expect(self.status).to_contain_text(text)
 
     def shows(self, text):
         expect(self.caption).to_contain_text(text)
+
+    def choose_fast(self):
+        self.panel.get_by_label("Fast", exact=True).check()
+        expect(self.slider("λ1")).to_be_disabled()
 
     def is_idle(self):
         expect(self.button("Stop")).to_be_disabled()
@@ -149,7 +163,7 @@ class Tab:
 
     def overflowing(self):
         """The buttons that stick out of the window, or whose text sticks out of them."""
-        wide = "b => b.getBoundingClientRect().right > innerWidth || b.scrollWidth > b.clientWidth + 1"
+        wide = "b => b.getBoundingClientRect().right > innerWidth || b.innerText && b.scrollWidth > b.clientWidth + 1"
         return self.panel.locator("button:visible").evaluate_all(f"all => all.filter({wide}).map(b => b.innerText)")
 
     def fetch(self, picture):
@@ -163,17 +177,22 @@ class Tab:
 
 
 @contextmanager
-def visiting(browser, server, name, **options):
+def new_page(browser, server, **options):
     """Also checks that the page raises no error, and asks nothing of any other host."""
     with browser.new_context(**options) as context:
         context.set_default_timeout(PATIENCE_S * 1000)
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: request.url.startswith((server.url, "data:")) or faults.append(request.url))
-        page.goto(server.url)
-        expect(page.locator("#device")).not_to_have_text("Starting…")
-        yield Tab(page, name)
+        yield page
         assert faults == []
+
+
+@contextmanager
+def visiting(browser, server, name, **options):
+    with new_page(browser, server, **options) as page:
+        page.goto(server.url)
+        yield Tab(page, name)
 
 
 def save(pixels, path):

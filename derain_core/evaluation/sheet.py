@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from derain_core.datasets.sets import Sample
 from derain_core.media.text import printable
+from derain_core.video.plots import RAIN_GAIN, removed_rain
 
 CELL = (480, 360)
 CAPTION, GAP = 22, 4
-GAIN = 4
-COLUMNS = ("input", "result", f"difference x{GAIN}", "reference")
+COLUMNS = ("input", "result", f"difference x{RAIN_GAIN}", "reference")
 
 
 class ContactSheet:
@@ -22,7 +21,7 @@ class ContactSheet:
         self._rows: list[Image.Image] = []
 
     def add(self, title: str, sample: Sample, result: np.ndarray) -> None:
-        difference = cv2.convertScaleAbs(cv2.absdiff(sample.rainy, result), alpha=GAIN)
+        difference = removed_rain(sample.rainy, result)
         pictures = [each for each in (sample.rainy, result, difference, sample.clean) if each is not None]
         cells = [ImageOps.contain(Image.fromarray(picture), CELL) for picture in pictures]
         row = Image.new("RGB", (len(COLUMNS) * (CELL[0] + GAP), CAPTION + cells[0].height + GAP), "white")

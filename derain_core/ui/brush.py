@@ -15,19 +15,21 @@ TINTS = {"keep": (34, 197, 94), "erase": (244, 63, 94)}  # static/brush.js has t
 
 @dataclass(frozen=True)
 class Stroke:
-    """In pixels of the whole picture."""
+    """In pixels, from the corner of its area."""
 
     tool: str
     width: int
     points: tuple[tuple[int, int], ...]
+    area: tuple[slice, slice]  # that was on show; the stroke marks nothing outside it
 
     @classmethod
     def read(cls, sent: dict[str, Any], rows: slice, columns: slice) -> "Stroke":
         """From static/brush.js, which measures in shares of the part that is on show."""
-        corner, size = np.array([columns.start, rows.start]), [columns.stop - columns.start, rows.stop - rows.start]
-        points = np.floor(np.clip(sent["points"], -1, 2) * size + corner).astype(int).tolist()
+        size = [columns.stop - columns.start, rows.stop - rows.start]
+        points = np.floor(np.clip(sent["points"], -1, 2) * size).astype(int).tolist()
         width = round(min(number("the brush's size", sent["width"], 0), 1) * size[0])
-        return cls("erase" if sent["tool"] == "erase" else "keep", max(width, 1), tuple(map(tuple, points)))
+        tool = "erase" if sent["tool"] == "erase" else "keep"
+        return cls(tool, max(width, 1), tuple(map(tuple, points)), (rows, columns))
 
 
 Strokes = tuple[Stroke, ...]
@@ -39,7 +41,7 @@ def masks(strokes: Strokes, height: int, width: int) -> dict[str, np.ndarray]:
     canvas = np.zeros((height, width), np.uint8)
     for stroke in strokes:
         line = np.array([stroke.points[0], *stroke.points], np.int32)  # so that a single point is a dot
-        cv2.polylines(canvas, [line], False, 1 + tools.index(stroke.tool), stroke.width)
+        cv2.polylines(canvas[stroke.area], [line], False, 1 + tools.index(stroke.tool), stroke.width)
     return {tool: canvas == 1 + index for index, tool in enumerate(tools)}
 
 

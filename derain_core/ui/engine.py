@@ -41,6 +41,7 @@ class Engine:
     device: str | None = None
     weights: str | Path | None = None
     upload_limit_mb: ClassVar[int] = 4000
+    needs_gradio_queue: ClassVar[bool] = False
 
     @property
     def photo(self) -> "PhotoDerainer":

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import gradio as gr
 import spaces  # before torch, which it patches
 
 from derain_core.errors import DerainError
+from derain_core.media.faults import FileError, warn
 from derain_core.runtime import process
 from derain_core.ui.engine import Engine, Stream, T, TooMuchWork
+from derain_core.ui.notices import relaying_notices
 from derain_core.ui.server import serve
 
 MAX_WORK = 400  # megapixels through a network: about five minutes of video work on two cores
@@ -23,16 +25,26 @@ def duration(work: float, *_: Any) -> int:
     return round(START_S + MEGAPIXEL_S * work)
 
 
+class Notices(NamedTuple):
+    logged: list[FileError]
+
+
 @spaces.GPU(duration=duration)
-def leased(work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T | DerainError]:
+def leased(work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T | DerainError | Notices]:
+    """ZeroGPU's worker is another process. No page sees its log, and an error would leave it as a bare class name."""
+    notices = Notices([])
     try:
-        yield from task(*arguments)
+        with relaying_notices(notices.logged.append):
+            yield from task(*arguments)
     except DerainError as error:
-        yield error  # raised, it would leave ZeroGPU's worker as a class name without its message
+        yield error
+    else:
+        yield notices
 
 
 class HostedEngine(Engine):
     upload_limit_mb = 500
+    needs_gradio_queue = True  # only a queued request says who is logged in, and so whose quota to spend
 
     def run(self, work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T]:
         if work > MAX_WORK:
@@ -45,7 +57,11 @@ class HostedEngine(Engine):
                 for result in results:
                     if isinstance(result, DerainError):
                         raise result
-                    yield result
+                    if isinstance(result, Notices):
+                        for notice in result.logged:
+                            warn(notice.path, notice.cause)
+                    else:
+                        yield result
         except gr.Error as refusal:  # ZeroGPU's own words: a spent quota, a full queue, a job that ran out of time
             raise DerainError(f"{refusal.title}: {str(refusal.message).strip()}") from refusal
 

@@ -6,7 +6,6 @@ static/link.js polls for the session's version, and asks for a drawing when the 
 import hashlib
 import html
 import json
-import logging
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,11 +14,10 @@ from typing import Any, Generic
 import gradio as gr
 from gradio.blocks import Block
 
-from derain_core.media.faults import FileError
 from derain_core.ui import widgets
 from derain_core.ui.runner import JobRunner
 from derain_core.ui.session import S, Sessions
-from derain_core.ui.wording import explain, fault
+from derain_core.ui.wording import explain
 
 Drawing = dict[Any, dict[str, Any]]  # properties, by component
 
@@ -47,8 +45,10 @@ def _plain(value: Any) -> Any:
 
 
 class Link(Generic[S]):
-    def __init__(self, name: str, kind: Callable[[], S], runner: JobRunner) -> None:
+    def __init__(self, name: str, kind: Callable[[], S], runner: JobRunner, queued: bool) -> None:
+        """With `queued`, actions that may order a job go through Gradio's queue, which is slower."""
         self.name, self.sessions, self.runner = name, Sessions(kind), runner
+        self._options = PAGE_ONLY | {"queue": queued, "concurrency_limit": None}
         with gr.Column(elem_classes="wiring"):
             self._key, self._message = gr.Textbox(visible=False), gr.Textbox(visible=False)
             self._redraw, self._paint = gr.Button(elem_classes="redraw"), gr.Button(elem_classes="send-strokes")
@@ -95,7 +95,7 @@ class Link(Generic[S]):
         def act(key: str, time: float, *values: Any) -> None:
             self._act(key, lambda session: action(session, *session.newest(inputs, values, time)))
 
-        trigger(act, [self._key, self._message, *inputs], js=WITH_KEY_AND_TIME, preprocess=False, **PAGE_ONLY)
+        trigger(act, [self._key, self._message, *inputs], js=WITH_KEY_AND_TIME, preprocess=False, **self._options)
 
     def on_select(self, trigger: Callable, action: Callable[..., None], inputs: Sequence[Block] = ()) -> None:
         """Calls `action(session, what was clicked, *inputs)`."""
@@ -103,7 +103,7 @@ class Link(Generic[S]):
         def act(key: str, time: float, click: gr.SelectData, *values: Any) -> None:
             self._act(key, lambda session: action(session, click.index, *session.newest(inputs, values, time)))
 
-        trigger(act, [self._key, self._message, *inputs], js=WITH_KEY_AND_TIME, preprocess=False, **PAGE_ONLY)
+        trigger(act, [self._key, self._message, *inputs], js=WITH_KEY_AND_TIME, preprocess=False, **self._options)
 
     def on_strokes(self, action: Callable[[S, list[dict[str, Any]]], None]) -> None:
         def act(key: str, message: str) -> None:
@@ -114,7 +114,11 @@ class Link(Generic[S]):
 
     def on_upload(self, zone: gr.File, action: Callable[[S, Any], None]) -> None:
         """Empties the zone afterwards, so that the next file can be dropped without clearing the last."""
-        zone.upload(lambda key, files: self._act(key, action, files), [self._key, zone], zone, js=WITH_KEY, **PAGE_ONLY)
+
+        def act(key: str, files: Any) -> None:
+            self._act(key, action, files)
+
+        zone.upload(act, [self._key, zone], zone, js=WITH_KEY, **self._options)
 
     def _act(self, key: str, action: Callable[..., None], *values: Any) -> None:
         session, refusal = self.sessions.open(key), ""
@@ -129,22 +133,4 @@ class Link(Generic[S]):
         text, state, share = session.status
         if ahead := self.runner.ahead_of(session):
             text, state, share = f"Waiting for its turn: {ahead} ahead…", "busy", 0
-        return widgets.status(text or greeting, state, share, session.refusal, session.warnings)
-
-    def relay_warning(self, error: FileError) -> None:
-        """Tells the visitor whose file it is, and nobody else."""
-        for session in self.sessions.alive().values():
-            if error.path.is_relative_to(session.files.root):
-                session.warn(fault(error))
-
-
-class WarningRelay(logging.Handler):
-    def __init__(self, links: Sequence[Link]) -> None:
-        super().__init__(logging.WARNING)
-        self.links = links
-
-    def emit(self, record: logging.LogRecord) -> None:
-        for argument in record.args or ():
-            if isinstance(argument, FileError):
-                for link in self.links:
-                    link.relay_warning(argument)
+        return widgets.status(text or greeting, state, share, session.refusal, list(session.notices))

@@ -53,6 +53,7 @@ def build_page(engine: Engine, runner: JobRunner) -> tuple[gr.Blocks, list[Link]
         add_endpoints(engine, runner)
         # This imports torch: after the page is up, and while the visitor looks for a file.
         page.load(lambda: _header(engine.describe()), outputs=header, **PAGE_ONLY)
+        page.load(None, js="() => derain.reopenTab()", **PAGE_ONLY)
     return page, [photo.link, video.link]
 
 

@@ -55,7 +55,7 @@ class JobRunner:
             self._orders = [*others, Order(session, kind, job)]
             self._changed.notify()
         if self.kinds(session) == {kind}:
-            session.update(**busy("Waiting for its turn…"))
+            session.update(**busy("Starting…"))
 
     def cancel(self, session: Session, kind: str | None = None) -> None:
         """One kind of job, or all. A running one ends after its current step."""

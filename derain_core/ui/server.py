@@ -1,17 +1,18 @@
 """Starts and stops the web server."""
 
-import logging
 import signal
+from contextlib import ExitStack
 
 import gradio as gr
-from fastapi import Request
+from fastapi import HTTPException, Request
 from fastapi.routing import APIRoute
 
 from derain_core.errors import DerainError
 from derain_core.runtime import heap
 from derain_core.runtime.resources import shipped
 from derain_core.ui.engine import Engine
-from derain_core.ui.link import Link, WarningRelay
+from derain_core.ui.link import Link
+from derain_core.ui.notices import relaying_notices
 from derain_core.ui.page import STATIC, THEME, build_page
 from derain_core.ui.runner import QUEUE_LENGTH, JobRunner
 from derain_core.ui.scratch import scratch_folder
@@ -25,11 +26,12 @@ def serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Gradio shuts down in order only on Ctrl-C
     heap.share_with_threads()  # the networks run in the job runner's thread
     gr.set_static_paths([shipped("assets")])
-    with scratch_folder():
-        runner = JobRunner()
+    with scratch_folder(), ExitStack() as stack:
+        stack.callback((runner := JobRunner()).close)
         page, links = build_page(engine, runner)
         page.queue(max_size=QUEUE_LENGTH, api_open=False)
-        _relay_warnings(links)
+        for link in links:
+            stack.enter_context(relaying_notices(link.sessions.notify))
         try:
             page.launch(
                 server_name=host,
@@ -49,21 +51,14 @@ def serve(
             )
         except OSError as error:
             raise DerainError(f"cannot listen there; choose another --host or --port ({error})") from error
-        finally:
-            runner.close()
 
 
 def _versions_route(links: list[Link]) -> APIRoute:
     """What pages poll. It tells only a counter, and Gradio would show an error for each poll that fails."""
 
     async def versions(request: Request) -> dict[str, str]:
+        if not await request.app.is_authenticated(request):  # a restart ends every login
+            raise HTTPException(401)
         return {link.name: link.version(request.headers.get("derain-key", "")) for link in links}
 
     return APIRoute("/derain/versions", versions, include_in_schema=False)
-
-
-def _relay_warnings(links: list[Link]) -> None:
-    logger = logging.getLogger("derain_core")
-    if not logger.hasHandlers():  # Python prints records by itself only while there is no handler
-        logger.addHandler(logging.StreamHandler())
-    logger.addHandler(WarningRelay(links))

@@ -4,11 +4,14 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from threading import Lock, RLock
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from derain_core.errors import DerainError
+from derain_core.media.faults import FileError
 from derain_core.ui.scratch import IDLE_S, Workspace
+from derain_core.ui.wording import fault
 
 
 class Status(NamedTuple):
@@ -24,7 +27,7 @@ class Session:
         self.lock, self.files, self.id = RLock(), Workspace(), secrets.token_hex(4)
         self.status = Status()  # of the latest job
         self.refusal = ""  # of the latest action, which changed nothing else
-        self.warnings: tuple[str, ...] = ()
+        self.notices: dict[str, Path] = {}  # such as what a file loses, each with its file
         self.moves = 0  # how often the server has set the controls
         self._typed: dict[object, tuple[float, Any]] = {}
         self.changes = 0
@@ -48,11 +51,13 @@ class Session:
                 self._typed[control] = sent_at, value
         return [self._typed[control][1] for control in controls]
 
-    def warn(self, text: str) -> None:
+    def notify(self, notice: FileError) -> None:
         """Takes no lock: a decoder's thread may warn while an action holds it and waits for that thread."""
-        if text not in self.warnings:
-            self.warnings += (text,)
-            self.changes += 1
+        self.notices = self.notices | {fault(notice): notice.path}
+        self.changes += 1
+
+    def keep_notices_of(self, files: Sequence[Path]) -> None:
+        self.notices = {text: path for text, path in self.notices.items() if path in files}
 
 
 S = TypeVar("S", bound=Session)
@@ -65,7 +70,7 @@ class Sessions(Generic[S]):
         self.blank, self._lock = kind, Lock()
         self._by_key: dict[str, S] = {}
 
-    def alive(self) -> dict[str, S]:
+    def _alive(self) -> dict[str, S]:
         """A session ends before its files are swept."""
         with self._lock:
             now = time.monotonic()
@@ -75,12 +80,18 @@ class Sessions(Generic[S]):
     def open(self, key: str) -> S:
         if not re.fullmatch("[0-9a-f]{32}", key):
             raise DerainError("this page has no session; reload it")
-        self.alive()
+        self._alive()
         with self._lock:
             return self._by_key.setdefault(key, self.blank())
 
+    def notify(self, notice: FileError) -> None:
+        """Tells the visitor whose file it is, and nobody else. Takes no lock, as a forked worker may find it held."""
+        for session in list(self._by_key.values()):
+            if notice.path.is_relative_to(session.files.root):
+                session.notify(notice)
+
     def poll(self, key: str) -> S | None:
         """Notes that the page is still open."""
-        if session := self.alive().get(key):
+        if session := self._alive().get(key):
             session.seen_at = time.monotonic()
         return session

@@ -42,9 +42,9 @@ def address(path: Path) -> str:
     return html.escape(f"gradio_api/file={quote(str(path))}")
 
 
-def status(text: str, state: str, share: float, refusal: str, warnings: Sequence[str]) -> str:
+def status(text: str, state: str, share: float, refusal: str, notices: Sequence[str]) -> str:
     bar = f'<progress value="{share:.3f}" aria-label="Progress"></progress>'
-    lines = "".join([*(note(each, "warning") for each in warnings), note(refusal, "refusal") if refusal else ""])
+    lines = "".join([*(note(each, "notice") for each in notices), note(refusal, "refusal") if refusal else ""])
     return f'<div class="status" data-state="{state}" role="status"><p>{html.escape(text)}</p>{bar}{lines}</div>'
 
 
@@ -54,6 +54,12 @@ def figure(svg: str, description: str) -> str:
 
 def note(text: str, style: str = "") -> str:
     return f'<p class="note {style}">{html.escape(text)}</p>'
+
+
+def caption(text: str, flags: Sequence[str] = ()) -> str:
+    """What made a result. `flags` are the ways in which it is not what one would take it for."""
+    marks = "".join(f" <mark>{html.escape(flag)}</mark>" for flag in flags)
+    return f'<p class="note">{html.escape(text)}{marks}</p>'
 
 
 def heading(title: str, hint: str) -> str:

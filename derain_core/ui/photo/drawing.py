@@ -1,5 +1,6 @@
 """How the photo tab looks, for any state of its session."""
 
+from derain_core.photo.settings import PhotoSettings
 from derain_core.ui import widgets
 from derain_core.ui.link import Drawing, Moved
 from derain_core.ui.photo.controls import describe
@@ -58,7 +59,7 @@ def _result(view: PhotoView, session: PhotoSession, pictures: Pictures | None) -
     if result and result.is_finished:
         command = photo_command(result.recipe.sample.source, result.recipe.settings, masks)
     return {
-        view.caption: {"value": _caption(session)},
+        view.caption: {"value": _export_caption(session) + _caption(session)},
         view.comparison: {"value": pictures and (pictures.before, pictures.after)},
         view.brush: {"visible": pictures is not None},
         view.painted: {"visible": bool(masks)},
@@ -75,28 +76,35 @@ def _caption(session: PhotoSession) -> str:
     sample, result = session.sample, session.result
     if sample is None:
         return ""
-    parts = [sample.source.name if sample.region.is_whole else f"A region of {sample.source.name}"]
+    name = sample.source.name if sample.region.is_whole else f"A region of {sample.source.name}"
     if result is None:
-        parts.append("Not derained yet")
-    else:
-        settings = result.recipe.settings
-        if not result.is_finished:
-            reached = f"step {result.step} of {settings.steps}" if result.step else "only the fast result"
-            parts.append(f"Unfinished: {reached}")
-        parts.append(describe(settings) + (" (earlier settings)" if settings != session.settings else ""))
-        if result.is_dry:
-            parts.append("No rain was found")
-    return _export_caption(session) + widgets.note(" · ".join(parts))
+        return widgets.caption(name, ["Not derained yet"])
+    settings, flags = result.recipe.settings, []
+    if not result.is_finished:
+        reached = f"step {result.step} of {settings.steps}" if result.step else "only the fast result"
+        flags.append(f"Unfinished: {reached}")
+    if settings != session.settings:
+        flags.append("Earlier settings")
+    if result.is_unchanged:
+        flags.append("These settings remove nothing" if _holds_back(settings) else "No rain was found")
+    return widgets.caption(f"{name} · {describe(settings)}", flags)
+
+
+def _holds_back(settings: PhotoSettings) -> bool:
+    """Whether the sliders may be why nothing was removed."""
+    usual = PhotoSettings()
+    return settings.preset != "fast" and (settings.lambda1 < usual.lambda1 or settings.lambda2 > usual.lambda2)
 
 
 def _export_caption(session: PhotoSession) -> str:
     if (export := session.export) is None:
         return ""
     sources, settings, strokes = export.batch
-    held = f"ZIP of {export.count} of {len(sources)} photos" if len(sources) > 1 else f"Whole PNG of {sources[0].name}"
+    held = f"ZIP of {export.count} of {len(sources)} photos" if len(sources) > 1 else f"whole {sources[0].name}"
     painted = ", with brush strokes" if strokes else ""
-    faults = "".join(widgets.note(fault, "refusal") for fault in export.faults)
-    return faults + widgets.note(f"{held} · {describe(settings)}{painted}")
+    faults = export.faults if sources == session.sources else ()
+    summary = widgets.caption(f"To download: {held} · {describe(settings)}{painted}")
+    return "".join([summary, *(widgets.note(fault, "refusal") for fault in faults if fault not in session.notices)])
 
 
 def _delivery(session: PhotoSession, pictures: Pictures | None) -> str:

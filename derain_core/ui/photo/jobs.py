@@ -22,7 +22,7 @@ from derain_core.ui.wording import Stopwatch, fault
 from derain_core.video import plots
 
 PLOT_EVERY = 5  # steps; drawing the energies takes a good part of a step's time
-VISIBLE, DRY_SHARE = 8 / 255, 0.001  # a photo is dry if a smaller share of it changes by this much
+VISIBLE, FEW = 8 / 255, 0.001  # a photo counts as unchanged if a smaller share of it changes by this much
 CLOSE_UP = 150, 200  # rows and columns
 
 
@@ -51,13 +51,13 @@ def tune(engine: Engine, session: PhotoSession, recipe: Recipe) -> Job:
                 waiting = "Refining" if engine.has_image_encoder() else "Downloading CLIP, once: 408 MB"
                 status = busy(f"The fast result is in. {waiting}…", step.share)
             np.save(path := folder / f"{step.step}.npy", step.picture)
-            dry = is_last and is_dry(pixels[sample.area], step.picture)
-            yield status | {"result": Result(recipe, path, step.step, is_last, dry, svg)}
+            unchanged = is_last and is_unchanged(pixels[sample.area], step.picture)
+            yield status | {"result": Result(recipe, path, step.step, is_last, unchanged, svg)}
             (folder / f"{step.step - 1}.npy").unlink(missing_ok=True)
 
 
-def is_dry(before: np.ndarray, after: np.ndarray) -> bool:
-    return bool((cv2.absdiff(before, after) > VISIBLE * np.iinfo(before.dtype).max).mean() < DRY_SHARE)
+def is_unchanged(before: np.ndarray, after: np.ndarray) -> bool:
+    return bool((cv2.absdiff(before, after) > VISIBLE * np.iinfo(before.dtype).max).mean() < FEW)
 
 
 def sweep(engine: Engine, session: PhotoSession, recipe: Recipe, name: str) -> Job:

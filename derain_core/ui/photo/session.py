@@ -31,7 +31,7 @@ class Result:
     pixels: Path
     step: int
     is_finished: bool
-    is_dry: bool
+    is_unchanged: bool  # all but a few pixels
     energies: str  # as SVG, or empty
 
 

@@ -29,7 +29,7 @@ class PhotoTab:
     def __init__(self, engine: Engine, runner: JobRunner) -> None:
         self.engine, self.runner = engine, runner
         view = PhotoView()
-        self.link = link = Link("photo", PhotoSession, runner)
+        self.link = link = Link("photo", PhotoSession, runner, engine.needs_gradio_queue)
         settings = view.controls.inputs
         link.draw_with(partial(draw, view), view.status, "Drop a rainy photo, or pick an example.")
         link.on_upload(view.upload, self.open)
@@ -52,9 +52,10 @@ class PhotoTab:
         link.on(view.undo.click, self.undo)
 
     def open(self, session: PhotoSession, uploads: list[str | Path]) -> None:
-        sources, earlier = tuple(session.files.adopt(uploads)), len(session.warnings)
+        sources = tuple(session.files.adopt(uploads))
         sample = _first_sample(session, sources)
-        session.sources, session.strokes, session.warnings = sources, {}, session.warnings[earlier:]
+        session.sources, session.strokes = sources, {}
+        session.keep_notices_of(sources)
         self._look_at(session, sample)
 
     def open_example(self, path: Path, session: PhotoSession) -> None:
@@ -63,7 +64,7 @@ class PhotoTab:
     def clear(self, session: PhotoSession) -> None:
         self.runner.cancel(session)
         session.clear()
-        session.status, session.warnings = Status(), ()
+        session.status, session.notices = Status(), {}
 
     def choose(self, session: PhotoSession, index: int) -> None:
         if index in range(len(session.sources)) and session.sources[index] != _recipe(session).sample.source:
@@ -145,10 +146,15 @@ def _recipe(session: PhotoSession) -> Recipe:
 
 
 def _first_sample(session: PhotoSession, sources: tuple[Path, ...]) -> Sample:
+    """Of the first photo that can be read."""
     faults = []
     for source in sources:
         try:
-            return Sample.cut(source, MIDDLE, session.files, session.sample)
+            sample = Sample.cut(source, MIDDLE, session.files, session.sample)
         except FileError as error:
             faults.append(error)
+        else:
+            for passed_over in faults:
+                session.notify(passed_over)
+            return sample
     raise faults[0]

@@ -44,7 +44,6 @@ class PhotoView:
             type="filepath",
             interactive=False,
             buttons=["fullscreen"],
-            max_height=560,
             elem_id="comparison",
             elem_classes="paintable",
         )
@@ -54,7 +53,7 @@ class PhotoView:
         """static/brush.js reads the tool and the size."""
         with gr.Row(visible=False, elem_classes="brush") as self.brush:
             tools = [("Compare", "compare"), *((tool.capitalize(), tool) for tool in TINTS)]
-            hint = "Keep brings the original back. Erase fills from the surroundings."
+            hint = "Keep restores the original. Erase fills from around."
             gr.Radio(
                 tools,
                 value="compare",

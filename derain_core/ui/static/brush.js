@@ -21,21 +21,22 @@
   }
 
   addEventListener("pointerdown", (down) => {
-    const brush = down.button === 0 && !down.shiftKey && brushAt(down.target);
+    const brush = down.button === 0 && down.isPrimary && !down.shiftKey && brushAt(down.target);
     if (!brush) return;
     const place = placeOf(brush.area.querySelector("img")), points = [], painting = new AbortController();
     if (!place.width) return; // still loading
     const trail = Object.assign(document.createElement("canvas"), { className: "trail", width: innerWidth, height: innerHeight });
     (document.fullscreenElement ?? document.body).append(trail);
     const pen = Object.assign(trail.getContext("2d"), { strokeStyle: TINTS[brush.tool], lineWidth: brush.size, lineCap: "round", lineJoin: "round" });
-    const extend = ({ clientX, clientY }) => {
+    const extend = ({ clientX, clientY, isPrimary }) => {
+      if (!isPrimary) return; // a second finger
       points.push([(clientX - place.left) / place.width, (clientY - place.top) / place.height]);
       pen.lineTo(clientX, clientY);
       pen.stroke();
     };
     const finish = ({ type }) => {
       painting.abort();
-      setTimeout(() => trail.remove(), 400);
+      trail.animate({ opacity: 0 }, { delay: 300, duration: 500 }).onfinish = () => trail.remove();
       if (type === "pointercancel") return;
       strokes.push({ tool: brush.tool, width: brush.size / place.width, points });
       brush.tab.querySelector(".send-strokes").click();
@@ -46,7 +47,7 @@
     for (const type of ["pointerup", "pointercancel"]) addEventListener(type, finish, { signal: painting.signal });
   }, true);
 
-  // While a brush is chosen, the viewer neither pans nor moves its divider, unless Shift is held.
+  // While a brush is chosen, the viewer pans only if Shift is held.
   for (const type of ["mousedown", "touchstart", "dragstart"]) {
     addEventListener(type, (event) => {
       if (event.shiftKey || !brushAt(event.target)) return;

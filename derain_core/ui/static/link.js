@@ -35,7 +35,9 @@ window.derain = (() => {
 
   async function poll() {
     const options = { headers: { "derain-key": memory.derainKey }, cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) };
-    const versions = await fetch("derain/versions", options).then((answer) => answer.ok && answer.json()).catch(() => false);
+    const answer = await fetch("derain/versions", options).catch(() => null);
+    if (answer?.status === 401) return new Promise(() => location.reload()); // to log in again; the polling ends
+    const versions = answer?.ok ? await answer.json().catch(() => false) : false;
     const wasOffline = document.body.classList.contains("offline");
     document.body.classList.toggle("offline", !versions);
     for (const [tab, version] of Object.entries(versions)) {
@@ -62,5 +64,5 @@ window.derain = (() => {
 
   for (const type of ["pointerup", "keyup", "change", "drop"]) addEventListener(type, () => (active = Date.now()), true);
   tick();
-  return { key: memory.derainKey, has };
+  return { key: memory.derainKey, has, memory };
 })();

@@ -38,5 +38,16 @@ document.addEventListener("drop", (event) => {
   input.dispatchEvent(new Event("change", { bubbles: true }));
 }, true);
 
+// The wheel zooms the viewer. Once that is zoomed out, it scrolls the page again.
+addEventListener("wheel", (event) => {
+  const image = event.target.closest?.("#comparison")?.querySelector("img");
+  if (image && event.deltaY > 0 && new DOMMatrix(image.style.transform).a === 1) event.stopPropagation();
+}, true);
+
+// A reload comes back to the tab that was open.
+const tabs = () => [...document.querySelectorAll("[role=tablist] [role=tab]")];
+document.addEventListener("click", ({ target }) => tabs().includes(target) && (derain.memory.derainTab = tabs().indexOf(target)));
+derain.reopenTab = () => tabs()[derain.memory.derainTab]?.click();
+
 // A clip on a tab that is out of sight stops.
 document.addEventListener("timeupdate", ({ target }) => target.offsetParent || document.fullscreenElement || target.pause(), true);

@@ -2,8 +2,8 @@
 
 from derain_core.ui import widgets
 from derain_core.ui.link import Drawing, Moved
-from derain_core.ui.video.session import Run, VideoSession, extent
-from derain_core.ui.video.view import EMPTY_PLAYER, VideoView, player, video
+from derain_core.ui.video.session import Run, Stills, VideoSession, extent
+from derain_core.ui.video.view import VideoView, empty_player, player, video
 
 
 def draw(view: VideoView, session: VideoSession, jobs: set[str]) -> Drawing:
@@ -15,24 +15,22 @@ def draw(view: VideoView, session: VideoSession, jobs: set[str]) -> Drawing:
         view.download: widgets.offered(finished.output if finished else None, label=f"Download {age}clip"),
         view.caption: {"value": _caption(session)},
         **_settings(view, session),
-        **_run(view, session.pick.run if session.pick else None),
+        **_run(view, session.pick.run if session.pick else None, session.stills),
         **_pick(view, session, jobs),
     }
 
 
 def _caption(session: VideoSession) -> str:
-    def describe(run: Run) -> str:
-        return run.recipe.describe() + (" (earlier settings)" if run.recipe != session.recipe else "")
-
     if session.recipe is None:
         return ""
     run, finished = session.pick.run if session.pick else None, session.finished
-    lines = [f"The clip to download: {describe(finished)}"] if finished and finished != run else []
+    offer = widgets.caption(f"To download: {finished.recipe.describe()}") if finished and finished != run else ""
     if run is None:
-        lines.append(f"{session.recipe.clip.path.name} · Not derained yet")
-    else:
-        lines.append(describe(run) + (f" · Preview of its first {run.part.duration_s:.2g} s" if run.is_preview else ""))
-    return "".join(map(widgets.note, lines))
+        return offer + widgets.caption(session.recipe.clip.path.name, ["Not derained yet"])
+    flags = [f"Preview of its first {run.part.duration_s:.2g} s"] if run.is_preview else []
+    if run.recipe != session.recipe:
+        flags.append("Earlier settings")
+    return offer + widgets.caption(run.recipe.describe(), flags)
 
 
 def _settings(view: VideoView, session: VideoSession) -> Drawing:
@@ -51,10 +49,10 @@ def _settings(view: VideoView, session: VideoSession) -> Drawing:
     }
 
 
-def _run(view: VideoView, run: Run | None) -> Drawing:
+def _run(view: VideoView, run: Run | None, stills: Stills | None) -> Drawing:
     players = run and player(run.folder / "before.mp4", run.folder / "after.mp4", run.part.shown_size)
     return {
-        view.player: {"value": players or EMPTY_PLAYER},
+        view.player: {"value": players or empty_player(stills.first if stills else None)},
         view.details: {"visible": run is not None},
         view.rain: {"value": video(run.folder / "rain.mp4", "controls muted") if run else ""},
         view.download_preview: widgets.offered(run.output if run and run.is_preview else None),
@@ -74,7 +72,7 @@ def _pick(view: VideoView, session: VideoSession, jobs: set[str]) -> Drawing:
     return {
         view.index: {"maximum": max(count - 1, 1), "value": index, "interactive": count > 1},
         view.frame: {"value": pick and pick.frame},
-        view.roll: {"value": widgets.note(pick.roll) if pick else ""},
+        view.roll: {"value": widgets.note(pick.roll, "reading") if pick else ""},
         view.motion: {"value": widgets.figure(figures.get("motion", ""), "Angle and velocity over time")},
         view.direction: {"value": widgets.figure(figures.get("rain_direction", ""), "Rain direction over time")},
         view.attention: {"value": attention},

@@ -14,7 +14,7 @@ from derain_core.media.photo import Photo
 from derain_core.ui.brush import Stroke, masks, tinted, write_masks
 from derain_core.ui.engine import Engine
 from derain_core.ui.link import Link
-from derain_core.ui.pictures import show, shrunk
+from derain_core.ui.pictures import show
 from derain_core.ui.runner import JobRunner
 from derain_core.ui.session import Status
 from derain_core.ui.typed import number, whole_number
@@ -25,14 +25,14 @@ from derain_core.ui.video.stills import still
 from derain_core.ui.video.view import PREVIEW_S, VideoView
 from derain_core.video.controls import MAX_STRENGTH
 
-THUMBNAIL_SIDE, KEEP_SIDE = 240, 960
+THUMBNAIL_SIDE, FIRST_SIDE = 240, 960
 
 
 class VideoTab:
     def __init__(self, engine: Engine, runner: JobRunner) -> None:
         self.engine, self.runner = engine, runner
         view = VideoView()
-        self.link = link = Link("video", VideoSession, runner)
+        self.link = link = Link("video", VideoSession, runner, engine.needs_gradio_queue)
         settings = [view.start, view.end, view.strength]
         link.draw_with(partial(draw, view), view.status, "Drop a rainy clip, or pick the example.")
         link.on_upload(view.upload, self.open)
@@ -50,12 +50,12 @@ class VideoTab:
         link.on_select(view.frame.select, self.attend, [view.index])
 
     def open(self, session: VideoSession, upload: str | Path) -> None:
-        earlier = len(session.warnings)
         clip = read_clip(session.files.adopt([upload])[0])
         recipe = Recipe(clip, *extent(clip))
         _set(session, recipe)
         self.runner.cancel(session)
-        session.pick, session.warnings = None, session.warnings[earlier:]
+        session.keep_notices_of([clip.path])
+        session.pick = None
         session.moves += 1
         self.preview(session, recipe.start, recipe.end, recipe.strength)
 
@@ -65,7 +65,7 @@ class VideoTab:
     def clear(self, session: VideoSession) -> None:
         self.runner.cancel(session)
         session.clear()
-        session.status, session.warnings = Status(), ()
+        session.status, session.notices = Status(), {}
 
     def adjust(self, session: VideoSession, start: Any, end: Any, strength: Any) -> None:
         recipe = _recipe(session)
@@ -127,11 +127,11 @@ def _set(session: VideoSession, recipe: Recipe) -> None:
 
 def _stills(session: VideoSession, recipe: Recipe) -> Stills:
     part = recipe.part
-    first, last = still(part, 0, KEEP_SIDE), still(part, part.frame_count - 1, THUMBNAIL_SIDE)
+    first, last = still(part, 0, FIRST_SIDE), still(part, part.frame_count - 1, THUMBNAIL_SIDE)
     folder, keep = session.files.folder("stills"), masks(recipe.strokes, part.height, part.width)
     seen = {tool: cv2.resize(mask.view("uint8"), first.shape[1::-1]) > 0 for tool, mask in keep.items()}
     return Stills(
-        show(Photo(shrunk(first, THUMBNAIL_SIDE)), folder / "first.jpg"),
+        show(Photo(first), folder / "first.jpg"),
         show(Photo(last), folder / "last.jpg"),
         show(Photo(tinted(first, seen)), folder / "keep.jpg"),
         write_masks(keep, part.path, folder).get("keep"),

@@ -29,7 +29,7 @@ class VideoView:
                 self.clear = widgets.button("Clear", interactive=False)
                 self.download = widgets.download_button("Download clip", variant="primary")
         self.caption = gr.HTML(elem_classes="caption")
-        self.player = gr.HTML(EMPTY_PLAYER, elem_id="player")
+        self.player = gr.HTML(empty_player(), elem_id="player")
         with gr.Column(visible=False) as self.settings:
             self._settings()
         with gr.Column(visible=False) as self.details:
@@ -39,7 +39,7 @@ class VideoView:
         with gr.Row(elem_id="trim"):
             self.first_frame, self.start = _trim_end("Start (s)")
             self.last_frame, self.end = _trim_end("End (s)")
-            hint = "2 takes all that passes by."
+            hint = "Above 1, passing things go too."
             self.strength = gr.Slider(
                 0, MAX_STRENGTH, 1, step=0.05, label="Strength", info=hint, buttons=[], min_width=260
             )
@@ -62,7 +62,8 @@ class VideoView:
             with widgets.card("Inside the network", "Pick a frame, then click a point in it."):
                 self.index = gr.Slider(0, 1, 0, step=1, label="Frame", buttons=[], elem_id="frame-index")
                 self.frame = widgets.picture("Frame", container=False, elem_id="frame")
-            with widgets.card("Roll of the picture", "Counter-clockwise is positive. The red line marks the frame."):
+            hint = "Counter-clockwise is positive; the camera turned the other way. The red line marks the frame."
+            with widgets.card("Roll of the picture", hint):
                 self.roll = gr.HTML(elem_id="roll")
                 self.motion = gr.HTML(elem_id="motion")
         with widgets.card("Attention", "Where the clicked point looked, in its own frame and two on each side."):
@@ -102,4 +103,5 @@ def player(before: Path, after: Path, size: tuple[float, float]) -> str:
     return _pair(video(before, 'class="follower" muted'), video(after, 'class="leader" controls'), shape)
 
 
-EMPTY_PLAYER = _pair("", "")
+def empty_player(first_frame: str | None = None) -> str:
+    return _pair(f'<img src="{widgets.address(Path(first_frame))}" alt="The first frame">' if first_frame else "", "")
