@@ -78,9 +78,9 @@ def test_behind_a_login_with_an_upload_limit(browser, tmp_path):  # noqa: F811
 
 def test_a_second_visitor_waits_in_line_and_sees_only_their_own(browser, server, tmp_path):  # noqa: F811
     with visiting(browser, server, "Photo") as first, visiting(browser, server, "Photo") as second:
-        with server.holding(0):
+        with server.holding():
             first.upload(save(SMALL, tmp_path / "first.png"))
-            first.says("The fast result is in.")
+            first.says("step 1 of")
             second.upload(save(SMALL, tmp_path / "second.png"))
             second.says("Waiting for its turn: 1 ahead")
             first.button("Stop").click()

@@ -163,7 +163,7 @@ class Tab:
 
     def overflowing(self):
         """The buttons that stick out of the window, or whose text sticks out of them."""
-        wide = "b => b.getBoundingClientRect().right > innerWidth || b.innerText && b.scrollWidth > b.clientWidth + 1"
+        wide = "b => b.getBoundingClientRect().right > innerWidth || b.matches('.md') && b.scrollWidth > b.clientWidth"
         return self.panel.locator("button:visible").evaluate_all(f"all => all.filter({wide}).map(b => b.innerText)")
 
     def fetch(self, picture):
