@@ -181,9 +181,12 @@ def test_strokes_need_no_run_and_their_masks_repeat_them_on_the_command_line(tab
     tab.page.mouse.wheel(0, -300)
     wait_until(lambda: viewer.bounding_box()["width"] > width)
     tab.paint(viewer, (0.45, 0.4))
-    dot = np.argwhere(load(tab.download("Download keep mask", tmp_path / "zoomed")))
+    dot = np.argwhere(load(tab.download("Download erase mask", tmp_path / "zoomed")))
     assert np.allclose(dot.mean(0), (0.4 * 224, 0.45 * 320), atol=2)
     assert viewer.bounding_box()["width"] > width
+
+    open_small(tab, tmp_path)
+    expect(tab.panel.get_by_label("Compare", exact=True)).to_be_checked()
 
 
 def test_several_photos_go_on_past_a_bad_one_and_come_back_whole(tab, tmp_path):

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -12,9 +13,7 @@ import numpy as np
 from derain_core import jobs
 from derain_core.errors import DerainError
 from derain_core.media.clip import Clip
-from derain_core.media.photo_reader import open_image, read_photo
-from derain_core.media.photo_writer import write_photo
-from derain_core.photo.retouch import retouch
+from derain_core.media.photo_reader import open_image
 from derain_core.photo.settings import SAMPLED_PIXELS, PhotoSettings
 from derain_core.ui.brush import Strokes, masks
 from derain_core.video import plots
@@ -99,13 +98,7 @@ class Engine:
         yield from self.photo.steps(pixels, settings, region)
 
     def _restore_photo(self, source: Path, output: Path, settings: PhotoSettings, strokes: Strokes) -> Stream[float]:
-        photo = read_photo(source)
-        for step in self.photo.steps(photo.pixels, settings, watch=False):
-            if step.picture is not None:
-                retouch(step.picture, photo.pixels, **masks(strokes, *step.picture.shape[:2]))
-                photo = replace(photo, pixels=step.picture)  # frees the input before the encoder needs the memory
-            yield step.share
-        write_photo(photo, output)
+        yield from jobs.restore_photo(source, output, lambda: self.photo, settings, masks=partial(masks, strokes))
 
     def _restore_clip(
         self, clip: Clip, output: Path, report: Path | None, strength: float, strokes: Strokes

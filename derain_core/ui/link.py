@@ -48,7 +48,7 @@ class Link(Generic[S]):
     def __init__(self, name: str, kind: Callable[[], S], runner: JobRunner, queued: bool) -> None:
         """With `queued`, actions that may order a job go through Gradio's queue, which is slower."""
         self.name, self.sessions, self.runner = name, Sessions(kind), runner
-        self._options = PAGE_ONLY | {"queue": queued, "concurrency_limit": None}
+        self._options: dict[str, Any] = PAGE_ONLY | {"queue": queued, "concurrency_limit": None}
         with gr.Column(elem_classes="wiring"):
             self._key, self._message = gr.Textbox(visible=False), gr.Textbox(visible=False)
             self._redraw, self._paint = gr.Button(elem_classes="redraw"), gr.Button(elem_classes="send-strokes")

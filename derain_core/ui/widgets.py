@@ -62,6 +62,10 @@ def caption(text: str, flags: Sequence[str] = ()) -> str:
     return f'<p class="note">{html.escape(text)}{marks}</p>'
 
 
+def faults(texts: Sequence[str]) -> str:
+    return f'<div class="faults">{"".join(note(text, "refusal") for text in texts)}</div>'
+
+
 def heading(title: str, hint: str) -> str:
     return f"<h2>{title}</h2>{note(hint)}"
 

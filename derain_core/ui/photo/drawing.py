@@ -23,8 +23,8 @@ def draw(view: PhotoView, session: PhotoSession, jobs: set[str]) -> Drawing:
 def _buttons(view: PhotoView, session: PhotoSession, jobs: set[str]) -> Drawing:
     sample, export, count = session.sample, session.export, len(session.sources)
     is_region = sample is not None and not sample.region.is_whole
-    age = "earlier " if export and export.batch != session.batch else ""
-    kind = "ZIP" if export and len(export.batch.sources) > 1 else "whole PNG"
+    age = "earlier " if export and export.recipe != session.export_recipe else ""
+    kind = "ZIP" if export and len(export.recipe.sources) > 1 else "whole PNG"
     return {
         view.run: {"interactive": sample is not None},
         view.stop: {"interactive": bool(jobs)},
@@ -62,6 +62,7 @@ def _result(view: PhotoView, session: PhotoSession, pictures: Pictures | None) -
         view.caption: {"value": _export_caption(session) + _caption(session)},
         view.comparison: {"value": pictures and (pictures.before, pictures.after)},
         view.brush: {"visible": pictures is not None},
+        view.tool: {"value": Moved("compare", session.sample and session.sample.source)},
         view.painted: {"visible": bool(masks)},
         **{button: widgets.offered(masks.get(tool)) for tool, button in view.masks.items()},
         view.details: {"visible": pictures is not None},
@@ -99,12 +100,11 @@ def _holds_back(settings: PhotoSettings) -> bool:
 def _export_caption(session: PhotoSession) -> str:
     if (export := session.export) is None:
         return ""
-    sources, settings, strokes = export.batch
+    sources, settings, strokes = export.recipe
     held = f"ZIP of {export.count} of {len(sources)} photos" if len(sources) > 1 else f"whole {sources[0].name}"
     painted = ", with brush strokes" if strokes else ""
-    faults = export.faults if sources == session.sources else ()
-    summary = widgets.caption(f"To download: {held} · {describe(settings)}{painted}")
-    return "".join([summary, *(widgets.note(fault, "refusal") for fault in faults if fault not in session.notices)])
+    faults = [fault for fault in export.faults if sources == session.sources and fault not in session.notices]
+    return widgets.caption(f"To download: {held} · {describe(settings)}{painted}") + widgets.faults(faults)
 
 
 def _delivery(session: PhotoSession, pictures: Pictures | None) -> str:

@@ -9,13 +9,14 @@ from zipfile import ZipFile
 import cv2
 import numpy as np
 
+from derain_core.batch import Batch
 from derain_core.errors import DerainError
 from derain_core.media.faults import FileError
 from derain_core.media.folders import png_names
 from derain_core.media.photo import Photo
-from derain_core.ui.engine import Area, Engine, TooMuchWork
+from derain_core.ui.engine import Area, Engine, Stream, TooMuchWork
 from derain_core.ui.photo.controls import SLIDERS
-from derain_core.ui.photo.session import Batch, Export, PhotoSession, Recipe, Result, Sweep
+from derain_core.ui.photo.session import Export, ExportRecipe, PhotoSession, Recipe, Result, Sweep
 from derain_core.ui.pictures import show
 from derain_core.ui.runner import Job, busy, ended
 from derain_core.ui.wording import Stopwatch, fault
@@ -89,33 +90,32 @@ def most_different(pictures: list[np.ndarray]) -> Area:
     return slice(top, top + rows), slice(left, left + columns)
 
 
-def export(engine: Engine, session: PhotoSession, batch: Batch) -> Job:
+def export(engine: Engine, session: PhotoSession, recipe: ExportRecipe) -> Job:
     """Goes on past a bad file, and lists those at the end. Whatever fault ends it, finished photos are offered."""
-    (sources, settings, strokes), watch, earlier = batch, Stopwatch(), session.export
+    (sources, settings, strokes), watch, earlier = recipe, Stopwatch(), session.export
     folder = session.files.folder("export", *([earlier.path.parent] if earlier else []))
     names = png_names([Path(f"{source.stem}_derained{source.suffix}") for source in sources])
-    outputs, faults = [], []
-    for index, (source, name) in enumerate(zip(sources, names, strict=True)):
-        yield busy(f"Deraining {source.name}…", index / len(sources))
+    batch, fatal = Batch({source: folder / name for source, name in zip(sources, names, strict=True)}), []
+
+    def restore(source: Path, output: Path) -> Stream[float]:
         try:
-            with closing(engine.restore_photo(source, folder / name, settings, strokes.get(source, ()))) as shares:
-                for done in shares:
-                    share = (index + done) / len(sources)
-                    yield busy(f"Deraining {source.name}{watch.left(share)}", share)
-            outputs.append(folder / name)
-        except FileError as error:
-            faults.append(fault(error))
+            yield from engine.restore_photo(source, output, settings, strokes.get(source, ()))
         except TooMuchWork as error:
-            faults.append(fault(FileError(source, str(error))))
-        except DerainError as error:  # such as a spent quota, which the other photos would meet too
-            faults.append(fault(error))
-            break
+            raise FileError(source, str(error)) from error
+
+    try:
+        with closing(batch.steps(restore)) as steps:
+            for source, share in steps:
+                yield busy(f"Deraining {source.name}{watch.left(share) or '…'}", share)
+    except DerainError as error:  # such as a spent quota, which the other photos would meet too
+        fatal.append(error)
+    outputs, faults = batch.written, tuple(map(fault, [*batch.failures, *fatal]))
     if not outputs:
         yield ended("\n".join(faults), "fault")
         return
     path = _zipped(outputs, folder / "derained.zip") if len(sources) > 1 else outputs[0]
     summary = f"{len(outputs)} of {len(sources)} photos" if len(sources) > 1 else f"{sources[0].name}: whole photo"
-    yield ended(f"{summary} done in {watch.elapsed()}.") | {"export": Export(batch, path, len(outputs), tuple(faults))}
+    yield ended(f"{summary} done in {watch.elapsed()}.") | {"export": Export(recipe, path, len(outputs), faults)}
 
 
 def _zipped(files: list[Path], path: Path) -> Path:

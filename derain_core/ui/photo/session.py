@@ -47,7 +47,7 @@ class Sweep:
         return recipe is not None and Recipe(recipe.sample, replace(recipe.settings, **own)) == self.recipe
 
 
-class Batch(NamedTuple):
+class ExportRecipe(NamedTuple):
     sources: tuple[Path, ...]
     settings: PhotoSettings
     strokes: dict[Path, Strokes]
@@ -55,7 +55,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Export:
-    batch: Batch
+    recipe: ExportRecipe
     path: Path
     count: int
     faults: tuple[str, ...]
@@ -94,8 +94,9 @@ class PhotoSession(Session):
         return Recipe(self.sample, self.settings) if self.sample else None
 
     @property
-    def batch(self) -> Batch:
-        return Batch(self.sources, self.settings, {source: each for source, each in self.strokes.items() if each})
+    def export_recipe(self) -> ExportRecipe:
+        painted = {source: each for source, each in self.strokes.items() if each}
+        return ExportRecipe(self.sources, self.settings, painted)
 
     @property
     def is_up_to_date(self) -> bool:

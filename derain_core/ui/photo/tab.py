@@ -97,7 +97,7 @@ class PhotoTab:
     def export(self, session: PhotoSession, *values: Any) -> None:
         _recipe(session)
         self.retune(session, *values)
-        self.runner.order(session, "export", jobs.export(self.engine, session, session.batch))
+        self.runner.order(session, "export", jobs.export(self.engine, session, session.export_recipe))
 
     def sweep(self, name: str, session: PhotoSession, *values: Any) -> None:
         if (settings := read_settings(*values)).preset == "fast":  # which no slider changes

@@ -54,7 +54,7 @@ class PhotoView:
         with gr.Row(visible=False, elem_classes="brush") as self.brush:
             tools = [("Compare", "compare"), *((tool.capitalize(), tool) for tool in TINTS)]
             hint = "Keep restores the original. Erase fills from around."
-            gr.Radio(
+            self.tool = gr.Radio(
                 tools,
                 value="compare",
                 label="Brush",
