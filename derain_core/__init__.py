@@ -7,9 +7,9 @@ from derain_core.errors import DerainError
 from derain_core.photo.settings import PhotoSettings
 
 if TYPE_CHECKING:
-    from derain_core.api import derain_photo, derain_video
+    from derain_core.api import derain_frames, derain_photo, derain_video
 
-__all__ = ["DerainError", "PhotoSettings", "derain_photo", "derain_video"]
+__all__ = ["DerainError", "PhotoSettings", "derain_frames", "derain_photo", "derain_video"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby
 from operator import call
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tqdm import tqdm
 
@@ -16,6 +16,9 @@ from derain_core.errors import DerainError
 from derain_core.media.faults import FileError
 from derain_core.media.overlap import write_behind
 from derain_core.media.text import printable
+
+if TYPE_CHECKING:
+    from derain_core.cluster import Cluster
 
 T = TypeVar("T")
 Rest = Callable[[], None]
@@ -104,8 +107,9 @@ def run_batch(
     job: Job,
     is_done: Callable[[Path, Path], bool],
     progress: bool,
+    cluster: "Cluster | None" = None,
 ) -> None:
-    """Runs `job` on each pair that is not done, and ends with a count."""
+    """Runs `job` on each pair that is not done, and ends with a count. With a `cluster`, many run at once."""
     batch, earlier = Batch(outputs), []
 
     def unless_done(source: Path, output: Path) -> Generator[float, None, Rest | None]:
@@ -114,9 +118,15 @@ def run_batch(
             return None
         return (yield from job(source, output))
 
-    with progress_bar(progress, len(outputs), "file") as bar, closing(batch.steps(unless_done)) as steps:
-        for index, _ in enumerate(groupby(source for source, _ in steps)):
-            bar.update(index - bar.n)
+    with progress_bar(progress, len(outputs), "file") as bar:
+        if cluster is None:
+            with closing(batch.steps(unless_done)) as steps:
+                for index, _ in enumerate(groupby(source for source, _ in steps)):
+                    bar.update(index - bar.n)
+        else:
+            with closing(cluster.each(partial(batch.run_one, unless_done), outputs)) as ends:
+                for _ in ends:
+                    bar.update()
     if batch.failures:
         raise BatchError(batch.failures, len(outputs), passed_over)
     done = f"{len(outputs)} done" + (f" ({len(earlier)} of them earlier)" if earlier else "")
@@ -132,6 +142,6 @@ def tally(passed_over: Sequence[Path]) -> str:
     return f"{len(passed_over)} passed over{detail}"
 
 
-def progress_bar(wanted: bool, total: int, unit: str) -> tqdm:
+def progress_bar(wanted: bool, total: int, unit: str, done: int = 0) -> tqdm:
     """Shown only on a terminal."""
-    return tqdm(total=total, unit=unit, leave=False, disable=None if wanted else True)
+    return tqdm(total=total, initial=done, unit=unit, leave=False, disable=None if wanted else True)

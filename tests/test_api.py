@@ -247,9 +247,9 @@ def test_a_name_that_is_too_long_is_a_fault(photos, tmp_path, derain, resume):
 def test_what_is_no_picture_or_path_is_a_fault(photos, tmp_path):
     with pytest.raises(DerainError, match=r"a\.bmp: is damaged or cut short"):
         derain_photo(Image.open(cut_short(photos / "a.bmp")))
-    with pytest.raises(DerainError, match="source must be a path, a Pillow image or a NumPy array, not list"):
+    with pytest.raises(DerainError, match="source must be a path, a file object, a Pillow image or a NumPy"):
         derain_photo([picture()])
     with pytest.raises(DerainError, match=r"keep must be a path, .* not int"):
         derain_photo(picture(), keep=1)
-    with pytest.raises(DerainError, match="source must be a path, not list"):
+    with pytest.raises(DerainError, match="source must be a path or a binary file object, not list"):
         derain_video([picture()], tmp_path / "out.mp4")

@@ -1,27 +1,16 @@
 import signal
-import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from commands import STAND_IN, posix_only, start
 from media_files import cut_short, make_clip, names, picture, probe, shown
 from PIL import Image
 
 from derain_core import PhotoSettings
 from derain_core.cli import main
-
-ROOT = Path(__file__).parent.parent
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
-STAND_IN = "import conftest; from derain_core import jobs; jobs.photo_derainer = jobs.video_derainer = lambda *_: net"
-
-
-def start(prelude, *arguments):
-    """Runs the command in a new interpreter, after the code in `prelude`."""
-    code = f"import sys; sys.path.append('tests')\n{prelude}\nfrom derain_core.cli import main; sys.exit(main())"
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, "-c", code, *arguments], cwd=ROOT, text=True, **pipes)
 
 
 def without(*modules):

@@ -1,28 +1,49 @@
 """The public call for photos."""
 
+import io
 from collections.abc import Generator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from derain_core import jobs
-from derain_core.api.arguments import Picture, has_result, optional_path, read_mask, to_picture
+from derain_core.api.arguments import (
+    Mask,
+    cluster_at,
+    for_workers,
+    has_result,
+    optional_path,
+    read_mask,
+    readable,
+    to_output,
+    to_picture,
+)
 from derain_core.batch import Rest, complete, run_batch
-from derain_core.jobs.photo import restored_photo
+from derain_core.cluster import Cluster
+from derain_core.errors import DerainError
+from derain_core.jobs.photo import Masks, restored_photo
+from derain_core.media.atomic import check_output
+from derain_core.media.faults import check_input
+from derain_core.media.file_objects import check_distinct, name_of, spooled_output
 from derain_core.media.folder_plan import plan_photos
 from derain_core.media.folders import is_folder, names_a_folder
+from derain_core.media.photo import PHOTO_FORMATS, Photo
+from derain_core.media.photo_reader import Picture, file_of
 from derain_core.media.photo_writer import to_image, write_photo
 from derain_core.photo.settings import PhotoSettings
 
 
 def derain_photo(
-    source: str | Picture,
-    output: str | Path | None = None,
+    source: str | Picture | BinaryIO,
+    output: str | Path | BinaryIO | None = None,
     settings: PhotoSettings | None = None,
     *,
-    keep: str | Picture | None = None,
-    erase: str | Picture | None = None,
+    keep: Mask | None = None,
+    erase: Mask | None = None,
     rain_layer: str | Path | None = None,
     device: str | None = None,
     weights: str | Path | None = None,
@@ -30,36 +51,108 @@ def derain_photo(
     overwrite: bool = False,
     resume: bool = False,
     progress: bool = False,
-) -> Picture:
-    """Takes the rain out of a photo file, a folder of them, a Pillow image or an RGB array.
+    ray: str | None = None,
+) -> Picture | BinaryIO:
+    """Takes the rain out of a photo file, a folder of them, a binary file object, a Pillow image or an RGB array.
 
-    Returns the path written. With no `output`, returns an array for an array, and otherwise a Pillow image.
+    Returns the path or the file object written. With no `output`, returns an array for an array, a PNG in a `BytesIO`
+    for a file object, and otherwise a Pillow image. "-" is standard input or output.
     `keep` and `erase` are masks, white where they apply. `rain_layer` is a file for what was removed; for a folder of
-    photos, a folder.
+    photos, a folder. `ray` is a Ray cluster's address, or "local".
     """
-    source = to_picture(source, "source")
+    picture, layer = to_picture(source, "source"), optional_path(rain_layer, "rain_layer")
+    target = to_output(output) if output is not None else None if isinstance(picture, Picture) else io.BytesIO()
     masks = {name: read_mask(mask, name) for name, mask in (("keep", keep), ("erase", erase)) if mask is not None}
-    home, layer_home = optional_path(output, "output"), optional_path(rain_layer, "rain_layer")
-    in_folder = isinstance(source, Path) and is_folder(source)
+    job = PhotoJob(settings or PhotoSettings(), masks, device, weights, prior, overwrite)
+    if isinstance(picture, Path) and isinstance(target, Path):
+        as_folder = isinstance(output, str) and names_a_folder(output)
+        return _between_paths(job, picture, target, as_folder, layer, resume, progress, ray)
+    if ray is not None:
+        raise DerainError("ray needs a path as the source and as the output")
+    for each in (target, layer):
+        check_distinct(file_of(picture) if isinstance(picture, Picture) else picture, each)
+    if isinstance(target, Path) and resume and has_result(None, target):
+        return target
+    with ExitStack() as stack:
+        opened = stack.enter_context(readable(picture))
+        if target is None:
+            result = complete(job.restored(opened, None, layer))
+            return result.channels().reshape(picture.shape) if isinstance(picture, np.ndarray) else to_image(result)
+        path = target if isinstance(target, Path) else stack.enter_context(spooled_output(target, _suffix_for(target)))
+        job.run(opened, path, layer)
+    if output is None and isinstance(target, io.BytesIO):
+        target.seek(0)
+    return target
 
-    load = partial(jobs.photo_derainer, device, weights, prior)
-    restore = partial(restored_photo, load=load, settings=settings or PhotoSettings(), masks=masks, overwrite=overwrite)
 
-    def prepare(picture: Picture, path: Path) -> Generator[float, None, Rest]:
-        layer = layer_home / path.relative_to(home) if in_folder and layer_home and home else layer_home
-        return partial(write_photo, (yield from restore(picture, path, rain_layer=layer)), path, overwrite)
+@dataclass(frozen=True)
+class PhotoJob:
+    """What a call does to each of its photos. It can be sent to a worker."""
 
-    def is_done(picture: Picture, path: Path) -> bool:
-        return resume and has_result(picture if isinstance(picture, Path) else None, path)
+    settings: PhotoSettings
+    masks: Masks
+    device: str | None
+    weights: str | Path | None
+    prior: str | None
+    overwrite: bool
 
-    if output is None or home is None:
-        result = complete(restore(source, None, rain_layer=layer_home))
-        return result.channels().reshape(source.shape) if isinstance(source, np.ndarray) else to_image(result)
-    if isinstance(source, Path) and in_folder:
-        run_batch(*plan_photos(source, output, layer_home), prepare, is_done, progress)
-        return home
-    if isinstance(source, Path) and (names_a_folder(output) or is_folder(home)):
-        home /= f"{source.stem}.png"
-    if not is_done(source, home):
-        complete(prepare(source, home))()
-    return home
+    def restored(self, picture: Picture, path: Path | None, layer: Path | None) -> Generator[float, None, Photo]:
+        load = partial(jobs.photo_derainer, self.device, self.weights, self.prior)
+        return restored_photo(
+            picture, path, load, self.settings, masks=self.masks, rain_layer=layer, overwrite=self.overwrite
+        )
+
+    def prepare(self, picture: Picture, path: Path, layer: Path | None) -> Generator[float, None, Rest]:
+        """Returns the call that writes the result."""
+        return partial(write_photo, (yield from self.restored(picture, path, layer)), path, self.overwrite)
+
+    def run(self, picture: Picture, path: Path, layer: Path | None) -> None:
+        complete(self.prepare(picture, path, layer))()
+
+    def run_on(self, cluster: Cluster, file: Path, path: Path, layer: Path | None) -> None:
+        check_input(file)
+        for target in filter(None, (path, layer)):
+            check_output(target, self.overwrite, file)
+        # The outputs were free, so whatever a second try finds there is the lost worker's.
+        job = replace(self, weights=for_workers(self.weights), prior=for_workers(self.prior))
+        paths = file.absolute(), path.absolute(), layer and layer.absolute()
+        cluster.submit(partial(job.run, *paths), file, partial(replace(job, overwrite=True).run, *paths)).result()
+
+
+def _between_paths(
+    job: PhotoJob,
+    source: Path,
+    home: Path,
+    as_folder: bool,
+    layers: Path | None,
+    resume: bool,
+    progress: bool,
+    ray: str | None,
+) -> Path:
+    in_folder = is_folder(source)
+
+    def restore(file: Path, path: Path) -> Generator[float, None, Rest | None]:
+        layer = layers / path.relative_to(home) if in_folder and layers else layers
+        if cluster is None:
+            return (yield from job.prepare(file, path, layer))
+        job.run_on(cluster, file, path, layer)
+        return None
+
+    def is_done(file: Path, path: Path) -> bool:
+        return resume and has_result(file, path)
+
+    with cluster_at(ray, job.device, home) as cluster:
+        if in_folder:
+            run_batch(
+                *plan_photos(source, f"{home}/" if as_folder else home, layers), restore, is_done, progress, cluster
+            )
+            return home
+        path = home / f"{source.stem}.png" if as_folder or is_folder(home) else home
+        if not is_done(source, path) and (rest := complete(restore(source, path))):
+            rest()
+        return path
+
+
+def _suffix_for(file: BinaryIO) -> str:
+    """That of its name, if it has one that is a photo's."""
+    return suffix if (suffix := name_of(file).suffix).lower() in PHOTO_FORMATS else ".png"

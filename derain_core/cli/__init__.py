@@ -11,8 +11,11 @@ from contextlib import contextmanager
 from derain_core.batch import BatchError
 from derain_core.cli import bench, measure, photo, space, ui, video
 from derain_core.errors import DerainError
+from derain_core.media.file_objects import ClosedPipe
 from derain_core.runtime import process
 from derain_core.training import command as training
+
+CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,10 +24,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     process.tune()
     # Ending by an exception, as on Ctrl-C, lets drafts be deleted and ffmpeg be stopped.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):  # Windows has no hang-up
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         with _notices_shown():
             return args.run(args) or 0
+    except ClosedPipe:  # quietly, as other filters do when a player is closed
+        return CLOSED_PIPE
     except DerainError as error:
         for fault in [*error.failures, error] if isinstance(error, BatchError) else [error]:
             print(f"derain: {fault}", file=sys.stderr)

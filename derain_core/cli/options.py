@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 from derain_core.photo.settings import PRESETS, RANGES, SETTING_HELP, PhotoSettings
@@ -35,11 +34,13 @@ def photo_settings(args: argparse.Namespace) -> PhotoSettings:
 
 
 def add_files(parser: argparse.ArgumentParser, source_help: str, output_help: str) -> None:
-    parser.add_argument("source", type=Path, metavar="IN", help=source_help)
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help=output_help)  # a Path drops a last slash
+    parser.add_argument("source", metavar="IN", help=f"{source_help}; - is standard input")
+    # Both stay strings: a Path drops a last slash, and makes ./- the same as -.
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help=f"{output_help}; - is standard output")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--overwrite", action="store_true", help="replace results that already exist")
-    existing.add_argument("--resume", action="store_true", help="skip inputs whose result already exists")
+    existing.add_argument("--resume", action="store_true", help="skip finished results, and go on with a long clip's")
+    parser.add_argument("--ray", metavar="ADDRESS", help="run on a Ray cluster: local, auto or HOST:PORT")
 
 
 def keywords(args: argparse.Namespace) -> dict[str, Any]:

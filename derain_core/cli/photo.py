@@ -13,7 +13,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     options.add_photo_settings(parser)
     parser.add_argument("--keep", type=Path, metavar="MASK", help="leave the photo as it is where this is white")
     parser.add_argument("--erase", type=Path, metavar="MASK", help="fill from the surroundings where this is white")
-    parser.add_argument("--rain-layer", type=Path, metavar="FILE", help="also write what was removed")
+    parser.add_argument("--rain-layer", metavar="FILE", help="also write what was removed")
     parser.add_argument("--prior", metavar="ID", help="a diffusers DDPM, by hub id or folder, for --preset paper")
     options.add_network(parser)
     parser.set_defaults(run=_run)

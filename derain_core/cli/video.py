@@ -17,7 +17,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--keep", type=Path, metavar="MASK", help="leave every frame as it is where this is white")
     strength_help = f"how much is removed, from 0, nothing, to {MAX_STRENGTH:g} (default: 1)"
     parser.add_argument("--strength", type=float, default=argparse.SUPPRESS, metavar="X", help=strength_help)
-    parser.add_argument("--report", type=Path, metavar="DIR", help="write motion.csv and the plots here")
+    parser.add_argument("--report", metavar="DIR", help="write motion.csv and the plots here")
     parser.add_argument("--start", type=float, metavar="SECONDS", help="leave out what comes before")
     parser.add_argument("--end", type=float, metavar="SECONDS", help="leave out what comes from here on")
     parser.add_argument("--fps", type=float, default=argparse.SUPPRESS, help="rate of a folder of frames (default: 25)")

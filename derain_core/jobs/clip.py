@@ -4,14 +4,16 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from derain_core.media.atomic import atomic_output
 from derain_core.media.clip import Clip, Frame
 from derain_core.media.clip_writer import write_clip
+from derain_core.media.stream_writer import write_stream
 from derain_core.video.by_field import by_field
 from derain_core.video.controls import Controls
 
@@ -22,14 +24,14 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Progress:
     done: int  # frames so far, this one included
-    total: int
+    total: int  # 0 for a live stream
     time_s: float  # on the source's clock
     frame: "RestoredFrame"
 
 
 def restore_clip(
     clip: Clip,
-    output: Path,
+    output: Path | BinaryIO,
     derainer: "VideoDerainer",
     *,
     report: Path | None = None,
@@ -39,7 +41,8 @@ def restore_clip(
 ) -> Generator[Progress, None, None]:
     """Derains `clip`, whole or trimmed, and yields after each frame.
 
-    The output and the report appear when the generator runs out. Closing it earlier leaves neither.
+    The output and the report appear when the generator runs out. Closing it earlier leaves neither. A file object
+    gets a stream, frame by frame.
     `strength` runs from 0, the input, to 2. Where `keep` (H×W bool) is true, the input stays.
     """
     controls = Controls(strength, keep)
@@ -50,7 +53,10 @@ def restore_clip(
 
             draft = stack.enter_context(atomic_output(report, overwrite, clip.path, folder=True))
             record = stack.enter_context(Report(draft, clip, derainer)).add
-        write = stack.enter_context(write_clip(clip, output, overwrite))
+        writer = (
+            write_clip(clip, output, overwrite) if isinstance(output, str | PathLike) else write_stream(clip, output)
+        )
+        write = stack.enter_context(writer)
         results = stack.enter_context(closing(restored_frames(clip, derainer, controls)))
         for done, (frame, restored) in enumerate(results, start=1):
             write(frame)

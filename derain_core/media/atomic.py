@@ -55,6 +55,12 @@ def atomic_output(
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def nearest_folder(path: Path) -> Path:
+    """The folder that exists where `path` is to be, or above it."""
+    path = path.absolute()
+    return next(folder for folder in (path, *path.parents) if os.path.isdir(folder))  # noqa: PTH112 (never raises)
+
+
 def _home(path: Path) -> Path:
     """Where the draft goes: on the output's file system, since an existing folder may be a mount point."""
     return path.resolve() if path.is_dir() else path.resolve().parent

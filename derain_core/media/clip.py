@@ -64,6 +64,12 @@ class Clip(ABC):
             raise FileError(self.path, f"has no frames from {start_s or 0:g} s to {clip.end_s:g} s")
         return clip if clip.is_trimmed else replace(self, start_s=-math.inf, end_s=math.inf)
 
+    def part(self, first: int, stop: int | None = None) -> Self:
+        """The frames from `first` until before `stop`, counted within the trim, and as far as it has them."""
+        times, has_end = self.times[self.span], stop is not None and stop < self.frame_count
+        start_s = float(times[first]) if first > 0 else self.start_s
+        return replace(self, start_s=start_s, end_s=float(times[stop]) if has_end else self.end_s)
+
     def stored_as(self, request: Request) -> Self:
         """The same clip, for a writer to store as `request` says."""
         request.check()
@@ -72,6 +78,11 @@ class Clip(ABC):
     @property
     def origin_s(self) -> float:
         return float(self.origin * self.time_base)
+
+    @property
+    def files(self) -> list[Path]:
+        """All that it is read from."""
+        return [self.path]
 
     @property
     def frame_names(self) -> list[str]:

@@ -1,6 +1,6 @@
 """What a clip's output cannot hold, by name."""
 
-from derain_core.media.clip import Clip
+from derain_core.media.clip import Clip, Track
 from derain_core.media.codecs import CODECS
 from derain_core.media.containers import Container
 from derain_core.media.encoding import Encoding
@@ -32,8 +32,12 @@ def losses(clip: Clip, container: Container, encoding: Encoding | None) -> list[
         "timecode": "timecode" in clip.picture_tags and not container.sound,
         "XMP": "xmp" in clip.tags and container.muxer not in ("mp4", "mov"),
     }
-    tracks = [TRACK_NAMES.get(track.kind, "data tracks") for track in clip.tracks if not fits(track, clip, container)]
+    tracks = [track_name(track) for track in clip.tracks if not fits(track, clip, container)]
     return [*tracks, *(name for name, is_lost in lost.items() if is_lost), *coding.left_behind]
+
+
+def track_name(track: Track) -> str:
+    return TRACK_NAMES.get(track.kind, "data tracks")
 
 
 def _misstates_matrix(clip: Clip, container: Container, encoding: Encoding) -> bool:

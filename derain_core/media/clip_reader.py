@@ -1,9 +1,10 @@
 """Reads a clip: a video file with its own timestamps, or a folder of frames."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -19,7 +20,7 @@ from derain_core.media.folders import is_folder
 from derain_core.media.frame_folder import DEFAULT_FPS, frame_rate, read_frame_folder
 from derain_core.media.integrity import ends_in_half_a_packet, is_cut_short, shortfall
 from derain_core.media.metadata.colour import nclx_profile
-from derain_core.media.packets import DAMAGED, decode, scan
+from derain_core.media.packets import DAMAGED, decode, packets_from, scan
 from derain_core.media.tracks import list_tracks, picture_tags
 
 PHOTO_BRANDS = ("heic", "heix", "mif1", "avif", "crx ")  # HEIC, AVIF and Canon's RAW are MP4 files inside
@@ -37,10 +38,10 @@ def read_clip(path: str | Path, fps: float = DEFAULT_FPS) -> Clip:
     except av.FFmpegError:
         raise FileError(path, "is not an MP4, MOV, MKV, MPEG-TS or other known clip, or is cut short") from None
     with as_file_error(path, DAMAGED), container:
-        stream = _picture_stream(path, container)
-        rate, time_base = _fraction(stream.guessed_rate) or rate, _fraction(stream.time_base)
+        stream = picture_stream(path, container)
+        rate, time_base = timing(stream, rate)
         drop_last = ends_in_half_a_packet(path, container)
-        ticks, drop_last = scan(path, container, stream, _step(rate, time_base), drop_last)
+        ticks, drop_last = scan(path, container, stream, frame_step(rate, time_base), drop_last)
         cut_short = drop_last or is_cut_short(path, container)
         options = {"export_xmp": "1"} if container_name(container) == "mov" else {}
         with open_container(path, rate, **options) as again:
@@ -55,15 +56,16 @@ class VideoFile(Clip):
     drop_last: bool  # the last packet is incomplete
 
     def _decode(self) -> Generator[Frame, None, None]:
-        orientation = self.coding.orientation
-        converter = Converter(self.coding, *orientation.size(self.width, self.height))
-        tags = nclx_profile(self.coding.color_primaries, self.coding.color_trc)
-        metadata = {"nclx_profile": tags} if self.coding.is_wide else {}  # for a folder of PNGs
+        make, found = frame_maker(self), None
         with as_file_error(self.path, DAMAGED), open_container(self.path, self.rate) as container:
-            stream = _picture_stream(self.path, container)
-            if self.start_s - SEEK_MARGIN_S > self.times[0] and self.container in INDEXED:
-                container.seek(self.origin + int((self.start_s - SEEK_MARGIN_S) / self.time_base), stream=stream)
-            for tick, frame, at_end in decode(container, stream, _step(self.rate, self.time_base), self.drop_last):
+            stream, step = picture_stream(self.path, container), frame_step(self.rate, self.time_base)
+            if self.start_s - SEEK_MARGIN_S > self.times[0]:
+                first = self.origin + int((self.start_s - SEEK_MARGIN_S) / self.time_base)
+                if self.container in INDEXED:
+                    container.seek(first, stream=stream)
+                elif self.container == "mpegts":
+                    found = packets_from(container, stream, first)
+            for tick, frame, at_end in decode(container, stream, step, self.drop_last, found):
                 time_s = float((tick - self.origin) * self.time_base)
                 if time_s >= self.end_s:
                     break
@@ -74,18 +76,31 @@ class VideoFile(Clip):
                 if frame.is_corrupt:
                     warn(self.path, f"is cut short: its frame at {time_s:.2f} s is incomplete, and is left out")
                     continue
-                pixels, alpha = converter.to_rgb(frame), converter.to_alpha(frame)
-                yield Frame(
-                    orientation.apply(pixels.copy()),
-                    None if alpha is None else orientation.apply(alpha),
-                    metadata=metadata,
-                    time_s=time_s,
-                    duration_s=float(frame.duration * self.time_base),
-                    original=Original(frame, pixels) if is_yuv(frame) else None,
-                )
+                yield make(frame, time_s)
 
 
-def _picture_stream(path: Path, container: InputContainer) -> av.VideoStream:
+def frame_maker(clip: Clip) -> Callable[[av.VideoFrame, float], Frame]:
+    """A function of a decoded frame and its time, for one thread."""
+    coding, orientation = clip.coding, clip.coding.orientation
+    converter = Converter(coding, *orientation.size(clip.width, clip.height))
+    tags = nclx_profile(coding.color_primaries, coding.color_trc)
+    metadata = {"nclx_profile": tags} if coding.is_wide else {}  # for a folder of PNGs
+
+    def make(frame: av.VideoFrame, time_s: float) -> Frame:
+        pixels, alpha = converter.to_rgb(frame), converter.to_alpha(frame)
+        return Frame(
+            orientation.apply(pixels.copy()),
+            None if alpha is None else orientation.apply(alpha),
+            metadata=metadata,
+            time_s=time_s,
+            duration_s=float(frame.duration * clip.time_base),
+            original=Original(frame, pixels) if is_yuv(frame) else None,
+        )
+
+    return make
+
+
+def picture_stream(path: Path, container: InputContainer) -> av.VideoStream:
     if container.metadata.get("major_brand") in PHOTO_BRANDS:
         raise FileError(path, "is a photo, not a clip")
     stream = next((s for s in container.streams.video if not s.disposition & Disposition.attached_pic), None)
@@ -98,12 +113,12 @@ def _picture_stream(path: Path, container: InputContainer) -> av.VideoStream:
 
 
 def _describe(path: Path, container: InputContainer, ticks: np.ndarray, rate: Fraction, drop_last: bool) -> VideoFile:
-    stream, name = _picture_stream(path, container), container_name(container)
+    stream, name = picture_stream(path, container), container_name(container)
     time_base = _fraction(stream.time_base)
-    for first_tick, first, _ in decode(container, stream, _step(rate, time_base), drop_last):
+    for first_tick, first, _ in decode(container, stream, frame_step(rate, time_base), drop_last):
         if name not in INDEXED:  # frames that depend on some before the file's start never appear
             ticks = ticks[ticks >= first_tick]
-        coding = Coding.of(first, stream, _fraction(stream.sample_aspect_ratio))  # much shows only on a decoded frame
+        facts = description(path, container, stream, first)
         break
     else:
         raise FileError(path, DAMAGED)
@@ -111,25 +126,32 @@ def _describe(path: Path, container: InputContainer, ticks: np.ndarray, rate: Fr
     origin = min(int(ticks[0]), round(Fraction(max(container.start_time or 0, 0), av.time_base) / time_base))
     if name not in INDEXED and not container.streams.audio:
         origin = int(ticks[0])
+    times = (ticks - origin) * time_base.numerator / time_base.denominator
+    return VideoFile(**facts, rate=rate, time_base=time_base, times=times, origin=origin, drop_last=drop_last)
+
+
+def description(path: Path, container: InputContainer, stream: av.VideoStream, first: av.VideoFrame) -> dict[str, Any]:
+    """A clip's fields, but for those of time. Much shows only on a decoded frame."""
+    coding = Coding.of(first, stream, _fraction(stream.sample_aspect_ratio))
     width, height = coding.orientation.size(first.width, first.height)
-    return VideoFile(
-        path=path,
-        width=width,
-        height=height,
-        rate=rate,
-        time_base=time_base,
-        times=(ticks - origin) * time_base.numerator / time_base.denominator,
-        origin=origin,
-        drop_last=drop_last,
-        coding=coding,
-        container=name,
-        tracks=list_tracks(container, stream),
-        tags=dict(container.metadata),
-        picture_tags=picture_tags(container, stream),
-    )
+    return {
+        "path": path,
+        "width": width,
+        "height": height,
+        "coding": coding,
+        "container": container_name(container),
+        "tracks": list_tracks(container, stream),
+        "tags": dict(container.metadata),
+        "picture_tags": picture_tags(container, stream),
+    }
 
 
-def _step(rate: Fraction, time_base: Fraction) -> int:
+def timing(stream: av.VideoStream, rate: Fraction) -> tuple[Fraction, Fraction]:
+    """Its rate, or `rate` if it has none, and its time base."""
+    return _fraction(stream.guessed_rate) or rate, _fraction(stream.time_base)
+
+
+def frame_step(rate: Fraction, time_base: Fraction) -> int:
     return max(round(1 / rate / time_base), 1)
 
 

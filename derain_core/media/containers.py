@@ -1,6 +1,7 @@
 """What each kind of clip file can hold."""
 
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
 
 from derain_core.media.codecs import CODECS
@@ -51,6 +52,10 @@ CLIP_SUFFIXES = (
     *(".3gp", ".3g2", ".qt", ".f4v", ".ts", ".mts", ".m2ts", ".m2t", ".tod", ".mpg", ".mpeg", ".vob", ".mod", ".m2v"),
     *(".wmv", ".asf", ".flv", ".mxf", ".dv", ".h264", ".264", ".hevc", ".h265", ".265"),
 )
+
+
+def container_of(path: Path) -> Container:
+    return CONTAINERS[path.suffix.lower()]
 
 
 def result_suffix(source: str, codec: str | None) -> str:

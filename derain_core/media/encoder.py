@@ -1,11 +1,14 @@
-"""Encodes frames into a file that holds only the picture, starting at time zero."""
+"""Encodes the picture of a clip."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
+from av.container import OutputContainer
 from av.video.reformatter import ColorRange
 from PIL import Image
 
@@ -15,28 +18,48 @@ from derain_core.media.containers import Container
 from derain_core.media.encoding import Encoding
 from derain_core.media.ffmpeg import url
 from derain_core.media.fields import FIELD_ORDERS, flagged
+from derain_core.media.packets import Packet
 from derain_core.media.pixels import Orientation, to_depth
 
 RGB_MATRIX = 0
 GIF_CLEAR = 255  # the palette entry of transparent pixels
 
 
+class Clock:
+    """Gives frames their timestamps, in order. The first is at zero, unless `start_s` says what is."""
+
+    def __init__(self, clip: Clip, container: Container, start_s: float = math.nan) -> None:
+        self.time_base, self._usual_s = _time_base(clip, container), float(1 / clip.rate)
+        self.start_s, self.end_s = start_s, math.nan
+        self.last_tick = -1
+
+    def place(self, time_s: float, duration_s: float) -> tuple[int, int]:
+        """The next frame's timestamp and duration."""
+        if math.isnan(self.start_s):
+            self.start_s = time_s
+        duration_s = duration_s or self._usual_s
+        self.end_s = time_s + duration_s
+        # A coarser clock, as in GIF and AVI, must still give each frame a tick of its own.
+        self.last_tick = max(round((time_s - self.start_s) / self.time_base), self.last_tick + 1)
+        return self.last_tick, max(round(duration_s / self.time_base), 1)
+
+
 class Encoder:
-    def __init__(self, clip: Clip, container: Container, encoding: Encoding, path: Path) -> None:
-        self.clip, self.encoding = clip, encoding
+    """Adds the picture's stream to `file`."""
+
+    def __init__(
+        self, clip: Clip, container: Container, encoding: Encoding, file: OutputContainer, clock: Clock
+    ) -> None:
+        self.clip, self.encoding, self.clock = clip, encoding, clock
         coding = clip.coding
         # Where a rotation flag works, the picture is stored as the source stored it. Elsewhere it is stored upright.
         self.orientation = coding.orientation.inverse() if container.rotates else Orientation()
         width, height = self.orientation.size(clip.width, clip.height)
         self.converter = Converter(coding, width, height)
-        self.time_base = _time_base(clip, container)
-        self.start_s = self.end_s = math.nan
-        self.last_tick = -1
         self.durations: dict[int | None, int] = {}  # by timestamp, of the frames still inside the codec
 
         codec, options = encoding.codec.encoder, encoding.options
-        self.file = av.open(url(path), "w", container.muxer, container_options=_muxer_options(clip, container))
-        stream = self.file.add_stream(codec, clip.rate, options, width=width, height=height, time_base=self.time_base)
+        stream = file.add_stream(codec, clip.rate, options, width=width, height=height, time_base=clock.time_base)
         assert isinstance(stream, av.VideoStream)
         self.stream = stream
         context = stream.codec_context
@@ -54,14 +77,16 @@ class Encoder:
         if container.rotates:
             stream.set_display_matrix(coding.display_matrix)
 
-    def write(self, frame: Frame) -> None:
-        if self.last_tick < 0:
-            self.start_s = frame.time_s
-        duration_s = frame.duration_s or float(1 / self.clip.rate)
-        self.end_s = frame.time_s + duration_s
-        # A coarser clock, as in GIF and AVI, must still give each frame a tick of its own.
-        self.last_tick = max(round((frame.time_s - self.start_s) / self.time_base), self.last_tick + 1)
-        self.durations[self.last_tick] = max(round(duration_s / self.time_base), 1)
+    def encode(self, frame: Frame | None) -> list[Packet]:
+        """The packets that are ready. None ends the clip, and gives the rest."""
+        packets = self.stream.encode(None if frame is None else self._picture(frame))
+        for packet in packets:
+            packet.duration = self.durations.pop(packet.pts)
+        return packets
+
+    def _picture(self, frame: Frame) -> av.VideoFrame:
+        tick, duration = self.clock.place(frame.time_s, frame.duration_s)
+        self.durations[tick] = duration
         if self.pixel_format == "pal8":
             picture = _to_palette(frame)
         else:
@@ -75,17 +100,19 @@ class Encoder:
                 picture = self.converter.to_yuv(pixels, self.pixel_format)
         if self.encoding.fields:
             picture = flagged(picture, self.clip.coding.first_field)
-        picture.pts, picture.time_base = self.last_tick, self.time_base
-        self._encode(picture)
+        picture.pts, picture.time_base = tick, self.clock.time_base
+        return picture
 
-    def finish(self) -> None:
-        self._encode(None)
-        self.file.close()
 
-    def _encode(self, picture: av.VideoFrame | None) -> None:
-        for packet in self.stream.encode(picture):
-            packet.duration = self.durations.pop(packet.pts)
-            self.file.mux(packet)
+@contextmanager
+def picture_file(clip: Clip, container: Container, path: Path) -> Iterator[OutputContainer]:
+    """A file for the picture alone. Close it within the block, to hear of a failure."""
+    file = av.open(url(path), "w", container.muxer, container_options=_muxer_options(clip, container))
+    try:
+        yield file
+    finally:
+        with suppress(av.FFmpegError):  # on a full disk, closing fails too and would hide the first error
+            file.close()
 
 
 def _time_base(clip: Clip, container: Container) -> Fraction:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from derain_core.media.clip import Clip
 from derain_core.media.codecs import CODECS, DEFAULT_CRF, GIF, INTERMEDIATES, Codec
-from derain_core.media.containers import CONTAINERS, Container
+from derain_core.media.containers import CONTAINERS, Container, container_of
 from derain_core.media.faults import FileError
 
 PRORES_PROFILES = {"Proxy": "proxy", "LT": "lt", "Standard": "standard", "HQ": "hq", "4444": "4444", "XQ": "4444xq"}
@@ -22,9 +22,9 @@ class Encoding(NamedTuple):
     stereo: bool  # the stream itself says how its two views are laid out
 
 
-def choose_encoding(clip: Clip, path: Path) -> Encoding:
-    """Refuses a request that the output cannot meet."""
-    coding, request, container = clip.coding, clip.coding.request, CONTAINERS[path.suffix.lower()]
+def choose_encoding(clip: Clip, path: Path, container: Container | None = None) -> Encoding:
+    """Refuses a request that the output cannot meet. The container is by default that of its suffix."""
+    coding, request, container = clip.coding, clip.coding.request, container or container_of(path)
     if container.muxer == "gif":
         return Encoding(GIF, "pal8", {}, alpha=True, fields=False, stereo=False)
     name = request.codec or _default_codec(clip, container)

@@ -8,11 +8,14 @@ from pathlib import Path
 from derain_core.errors import DerainError
 from derain_core.media.text import printable
 
+SPOOL = "-spool.partial"  # ends the name of a folder whose file stands in for a file object
+
 
 class FileError(DerainError):
     """A fault of one file, which a batch can go on past."""
 
     def __init__(self, path: Path, cause: str) -> None:
+        path = Path(path.name) if str(Path(path).parent).endswith(SPOOL) else path
         super().__init__(path, cause)
         self.path = path
         self.cause = cause

@@ -10,7 +10,7 @@ import imageio_ffmpeg
 from av.container import Flags, InputContainer
 
 # Playlists and scripts (HLS, DASH, concat, SDP) are demuxers too, and would open whatever they name.
-DEMUXERS = "mov,matroska,avi,gif,mpegts,mpeg,mpegvideo,asf,flv,live_flv,mxf,dv,h264,hevc"
+DEMUXERS = "mov,matroska,avi,gif,mpegts,mpeg,mpegvideo,asf,flv,live_flv,mxf,dv,h264,hevc,nut,yuv4mpegpipe"
 INPUT_GUARD = {"format_whitelist": DEMUXERS, "protocol_whitelist": "file"}
 
 

@@ -22,7 +22,11 @@ DEFAULT_FPS = 25
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FrameFolder(Clip):
-    files: list[Path]
+    pictures: list[Path]
+
+    @property
+    def files(self) -> list[Path]:
+        return self.pictures
 
     @property
     def frame_names(self) -> list[str]:
@@ -68,5 +72,5 @@ def read_frame_folder(path: Path, rate: Fraction) -> FrameFolder:
         time_base=1 / rate,
         times=np.arange(len(files) + 1) * rate.denominator / rate.numerator,
         coding=Coding(deep, color_primaries=primaries, color_trc=transfer, alpha=first.is_transparent),
-        files=files,
+        pictures=files,
     )

@@ -10,13 +10,19 @@ T = TypeVar("T")
 QUEUE_LENGTH = 3
 
 
-def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """Yields `items`, which a thread produces a few in advance. Its errors are raised here, in order."""
+def read_ahead(items: Generator[T, None, None], stop: Callable[[], object] = bool) -> Generator[T, None, None]:
+    """Yields `items`, which a thread produces a few in advance. Its errors are raised here, in order.
+
+    `stop` is called at the end, to wake the thread if it may be waiting for something.
+    """
     with closing(items), ThreadPoolExecutor(1, "derain-read") as thread:
-        pending = deque(thread.submit(next, items, None) for _ in range(QUEUE_LENGTH))
-        while (item := pending.popleft().result()) is not None:
-            pending.append(thread.submit(next, items, None))
-            yield item
+        try:
+            pending = deque(thread.submit(next, items, None) for _ in range(QUEUE_LENGTH))
+            while (item := pending.popleft().result()) is not None:
+                pending.append(thread.submit(next, items, None))
+                yield item
+        finally:
+            stop()
 
 
 @contextmanager

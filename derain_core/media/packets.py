@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, dropwhile, pairwise
 from pathlib import Path
 from typing import TypeAlias
@@ -29,6 +29,20 @@ def packets(container: InputContainer, stream: av.VideoStream) -> Iterator[tuple
     for packet, following in pairwise(chain(whole, [None])):  # a broadcast or a split recording may start midway
         assert packet is not None
         yield packet, following is None
+
+
+def packets_from(container: InputContainer, stream: av.VideoStream, tick: int) -> Iterator[tuple[Packet, bool]]:
+    """From the last keyframe before `tick`. Without an index, that still saves decoding all that comes before."""
+    found = packets(container, stream)
+    held: list[tuple[Packet, bool]] = []
+    for packet, is_last in found:
+        is_there = packet.pts is None or packet.pts > tick
+        if packet.is_keyframe and not is_there:
+            held.clear()
+        held.append((packet, is_last))
+        if is_there:
+            break
+    return chain(held, found)
 
 
 def scan(
@@ -64,22 +78,35 @@ def scan(
 
 
 def decode(
-    container: InputContainer, stream: av.VideoStream, step: int, drop_last: bool = False
+    container: InputContainer,
+    stream: av.VideoStream,
+    step: int,
+    drop_last: bool = False,
+    found: Iterator[tuple[Packet, bool]] | None = None,
+    on_damage: Callable[[], None] | None = None,
 ) -> Iterator[tuple[int, av.VideoFrame, bool]]:
     """Frames with ticks that always rise, though recorders repeat some and omit others.
 
     The third value says that the last packet has been decoded, so that damage is only the file breaking off.
+    `found` stands in for `packets`. With `on_damage`, a packet that cannot be decoded calls that and is passed over.
     """
     decoder, is_avi = _decoder(stream), container_name(container) == "avi"
     # An AVI times only its packets. A frame takes the oldest time still inside the decoder.
     slots: deque[int | None] = deque(maxlen=stream.codec_context.reorder_depth + 1)
     earliest, expected = -math.inf, 0
-    for packet, is_last in chain(packets(container, stream), [(None, True)]):
+    for packet, is_last in chain(found or packets(container, stream), [(None, True)]):
         if packet is not None and is_last and drop_last:
             continue
         if packet is not None and is_avi:
             slots.append(packet.dts)
-        for frame in decoder.decode(packet):
+        try:
+            frames = decoder.decode(packet)
+        except av.FFmpegError:
+            if on_damage is None:
+                raise
+            on_damage()
+            continue
+        for frame in frames:
             if _is_field(stream, frame.duration):
                 frame.duration *= 2
             stamp = slots.popleft() if slots else frame.best_effort_timestamp
