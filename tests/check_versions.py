@@ -29,6 +29,7 @@ def test_the_wheel_runs_both_jobs_on_the_newest_python(tmp_path):
         subprocess.run([python.with_name("derain"), *job.split()], cwd=tmp_path, check=True)
     assert psnr(load(tmp_path / "dry.png"), clean) > psnr(rainy, clean) + 3
     assert len(probe(tmp_path / "dry.mp4").frames) == 5
+    assert list((tmp_path / "environment").rglob("derain_core/py.typed"))
     assert "motion.png" in names(tmp_path / "report")
     assert pins(tmp_path / "space/requirements.txt")["torch"] == pins()["torch"]
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from derain_core import DerainError
 from derain_core.benchmark.inputs import draw_clip, draw_photo
@@ -33,11 +34,25 @@ def test_an_interface_is_timed_once_for_each_file(tmp_path, inverter):
     assert [read_clip(path).frame_count for path in results.iterdir()] == [3, 3]
 
 
-@pytest.mark.parametrize("interface", ["cli", "gradio"])
+@pytest.mark.parametrize("interface", ["cli", "pipe", "gradio"])
 def test_an_interface_leaves_its_result_on_disk(tmp_path, interface):
     with INTERFACES[interface](Case("fast", tmp_path, "cpu", None)) as call:
         call(draw_photo(tmp_path, SIZE, 0))
     assert [read_photo(path).pixels.shape for path in tmp_path.rglob("*.png")] == [(48, 64, 3)]
+
+
+def test_the_interfaces_in_memory_do_the_whole_job(tmp_path, inverter):
+    photo, clip = draw_photo(tmp_path, SIZE, 0), draw_clip(tmp_path, SIZE, 0, frames=3)
+
+    def result(interface, job, source):
+        with INTERFACES[interface](Case(job, tmp_path, None, None)) as call:
+            return call(source)
+
+    assert np.array_equal(result("memory", "fast", photo), ~read_photo(photo).pixels)
+    assert np.array_equal(Image.open(result("file", "fast", photo)), ~read_photo(photo).pixels)
+    assert result("memory", "video", clip) == 3
+    (tmp_path / "out.ts").write_bytes(result("file", "video", clip).getvalue())
+    assert read_clip(tmp_path / "out.ts").frame_count == 3
 
 
 def test_a_failed_job_is_an_error_and_not_a_time(tmp_path):

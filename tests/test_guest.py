@@ -31,7 +31,13 @@ from derain_core import PhotoSettings
 from derain_core import derain_photo
 from derain_core import derain_video
 derain_photo("in.heic", "out.heic", PhotoSettings(steps=1))
-derain_video("in.mp4", "out.mp4", report="report")"""
+derain_video("in.mp4", "out.mp4", report="report")
+from derain_core import derain_frames
+from derain_core.jobs import segments
+segments.LONGEST = 2
+derain_video("in.mp4", "long.mp4")
+derain_video("in.mp4", open("out.ts", "wb"))
+list(derain_frames(np.zeros((2, 32, 32, 3), np.uint8)))"""
     assert changes(code, tmp_path) == []
 
 

@@ -1,12 +1,12 @@
 """The public call for photos."""
 
 import io
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -36,6 +36,9 @@ from derain_core.media.photo_reader import Picture, file_of
 from derain_core.media.photo_writer import to_image, write_photo
 from derain_core.photo.settings import PhotoSettings
 
+if TYPE_CHECKING:
+    from derain_core.photo.pipeline import PhotoDerainer
+
 
 def derain_photo(
     source: str | Picture | BinaryIO,
@@ -63,10 +66,13 @@ def derain_photo(
     picture, layer = to_picture(source, "source"), optional_path(rain_layer, "rain_layer")
     target = to_output(output) if output is not None else None if isinstance(picture, Picture) else io.BytesIO()
     masks = {name: read_mask(mask, name) for name, mask in (("keep", keep), ("erase", erase)) if mask is not None}
-    job = PhotoJob(settings or PhotoSettings(), masks, device, weights, prior, overwrite)
+    if ray is not None:
+        weights, prior = for_workers(weights), for_workers(prior)
+    job = PhotoJob(partial(jobs.photo_derainer, device, weights, prior), settings or PhotoSettings(), masks, overwrite)
     if isinstance(picture, Path) and isinstance(target, Path):
         as_folder = isinstance(output, str) and names_a_folder(output)
-        return _between_paths(job, picture, target, as_folder, layer, resume, progress, ray)
+        with cluster_at(ray, device, target) as cluster:
+            return _between_paths(job, picture, target, as_folder, layer, resume, progress, cluster)
     if ray is not None:
         raise DerainError("ray needs a path as the source and as the output")
     for each in (target, layer):
@@ -89,17 +95,14 @@ def derain_photo(
 class PhotoJob:
     """What a call does to each of its photos. It can be sent to a worker."""
 
+    load: Callable[[], "PhotoDerainer"]
     settings: PhotoSettings
     masks: Masks
-    device: str | None
-    weights: str | Path | None
-    prior: str | None
     overwrite: bool
 
     def restored(self, picture: Picture, path: Path | None, layer: Path | None) -> Generator[float, None, Photo]:
-        load = partial(jobs.photo_derainer, self.device, self.weights, self.prior)
         return restored_photo(
-            picture, path, load, self.settings, masks=self.masks, rain_layer=layer, overwrite=self.overwrite
+            picture, path, self.load, self.settings, masks=self.masks, rain_layer=layer, overwrite=self.overwrite
         )
 
     def prepare(self, picture: Picture, path: Path, layer: Path | None) -> Generator[float, None, Rest]:
@@ -114,9 +117,8 @@ class PhotoJob:
         for target in filter(None, (path, layer)):
             check_output(target, self.overwrite, file)
         # The outputs were free, so whatever a second try finds there is the lost worker's.
-        job = replace(self, weights=for_workers(self.weights), prior=for_workers(self.prior))
         paths = file.absolute(), path.absolute(), layer and layer.absolute()
-        cluster.submit(partial(job.run, *paths), file, partial(replace(job, overwrite=True).run, *paths)).result()
+        cluster.submit(partial(self.run, *paths), file, partial(replace(self, overwrite=True).run, *paths)).result()
 
 
 def _between_paths(
@@ -127,7 +129,7 @@ def _between_paths(
     layers: Path | None,
     resume: bool,
     progress: bool,
-    ray: str | None,
+    cluster: Cluster | None,
 ) -> Path:
     in_folder = is_folder(source)
 
@@ -141,16 +143,14 @@ def _between_paths(
     def is_done(file: Path, path: Path) -> bool:
         return resume and has_result(file, path)
 
-    with cluster_at(ray, job.device, home) as cluster:
-        if in_folder:
-            run_batch(
-                *plan_photos(source, f"{home}/" if as_folder else home, layers), restore, is_done, progress, cluster
-            )
-            return home
-        path = home / f"{source.stem}.png" if as_folder or is_folder(home) else home
-        if not is_done(source, path) and (rest := complete(restore(source, path))):
-            rest()
-        return path
+    if in_folder:
+        plan = plan_photos(source, f"{home}/" if as_folder else home, layers)
+        run_batch(*plan, restore, is_done, progress, cluster)
+        return home
+    path = home / f"{source.stem}.png" if as_folder or is_folder(home) else home
+    if not is_done(source, path) and (rest := complete(restore(source, path))):
+        rest()
+    return path
 
 
 def _suffix_for(file: BinaryIO) -> str:

@@ -37,12 +37,12 @@ def draw_photo(folder: Path, size: Size, seed: int) -> Path:
 
 
 def draw_clip(folder: Path, size: Size, seed: int, frames: int) -> Path:
-    """H.264, with the camera panning."""
+    """H.264, with the camera panning. The index comes first, so that a pipe can carry it."""
     rng, path = np.random.default_rng(seed), folder / f"{seed}.mp4"
     scene = _scene((size[0] + PAN * frames, size[1]), rng)
     with TemporaryDirectory(dir=folder) as stills:
         for index in range(frames):
             _save_rainy(scene[:, PAN * index :][:, : size[0]], Path(stills, f"{index}.jpg"), rng)
         coding = "-vf", "scale=out_range=tv", "-c:v", "libx264", "-preset", "veryfast", "-pix_fmt", "yuv420p"
-        run_ffmpeg("-i", url(Path(stills, "%d.jpg")), *coding, url(path))
+        run_ffmpeg("-i", url(Path(stills, "%d.jpg")), *coding, "-movflags", "+faststart", url(path))
     return path

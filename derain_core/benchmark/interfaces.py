@@ -1,13 +1,15 @@
-"""The three ways in, as the benchmark drives them. Imports nothing heavy: loading is part of what is timed."""
+"""The ways in, as the benchmark drives them. Imports nothing heavy: loading is part of what is timed."""
 
+import io
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import derain_core
 from derain_core.errors import DerainError
@@ -17,7 +19,7 @@ JOBS = ("fast", "guided", "video")  # the first two are photo presets
 LOOPBACK = "127.0.0.1"
 START_S = 300  # how long a server may take to listen
 
-Call = Callable[[Path], object]  # derains one file, and returns once the result is on disk
+Call = Callable[[Path], object]  # derains one file, and returns once the result is whole
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Case:
         """Photos become PNGs, as that is what the Gradio API returns."""
         return self.folder / (source.name if self.job == "video" else f"{source.stem}.png")
 
+    def derain(self, source: Any, output: Any = None) -> object:
+        if self.job == "video":
+            return derain_core.derain_video(source, output, device=self.device, weights=self.weights)
+        settings = PhotoSettings(preset=self.job)
+        return derain_core.derain_photo(source, output, settings, device=self.device, weights=self.weights)
+
     def command(self, *arguments: str) -> list[str]:
         options = {"device": self.device, "weights": self.weights}
         return [sys.executable, "-m", "derain_core", *arguments, *(f"--{k}={v}" for k, v in options.items() if v)]
@@ -43,27 +51,42 @@ def _failure(command: str, log: str) -> DerainError:
 
 @contextmanager
 def _api(case: Case) -> Iterator[Call]:
-    def call(source: Path) -> object:
-        files = source, case.output(source)
-        if case.job == "video":
-            return derain_core.derain_video(*files, device=case.device, weights=case.weights)
-        settings = PhotoSettings(preset=case.job)
-        return derain_core.derain_photo(*files, settings, device=case.device, weights=case.weights)
-
-    yield call
+    yield lambda source: case.derain(source, case.output(source))
 
 
 @contextmanager
-def _cli(case: Case) -> Iterator[Call]:
+def _file_objects(case: Case) -> Iterator[Call]:
+    yield lambda source: case.derain(io.BytesIO(source.read_bytes()), io.BytesIO())
+
+
+@contextmanager
+def _memory(case: Case) -> Iterator[Call]:
+    from derain_core.media.clip_reader import read_clip
+    from derain_core.media.photo_reader import read_pixels
+
+    def frames(source: Path) -> int:
+        pixels = (frame.pixels for frame in read_clip(source).frames())
+        return sum(1 for _ in derain_core.derain_frames(pixels, device=case.device, weights=case.weights))
+
+    yield frames if case.job == "video" else lambda source: case.derain(read_pixels(source))
+
+
+def _run(case: Case, *arguments: str, data: bytes = b"") -> bytes:
     words = ["video"] if case.job == "video" else ["photo", "--preset", case.job]
+    result = subprocess.run(case.command(*words, *arguments), input=data, capture_output=True)
+    if result.returncode:
+        raise _failure(words[0], result.stderr.decode(errors="replace"))
+    return result.stdout
 
-    def call(source: Path) -> None:
-        command = case.command(*words, str(source), "-o", str(case.output(source)))
-        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if result.returncode:
-            raise _failure(words[0], result.stderr)
 
-    yield call
+@contextmanager
+def _cli(case: Case, *options: str) -> Iterator[Call]:
+    yield lambda source: _run(case, str(source), "-o", str(case.output(source)), *options)
+
+
+@contextmanager
+def _pipe(case: Case) -> Iterator[Call]:
+    yield lambda source: case.output(source).write_bytes(_run(case, "-", "-o", "-", data=source.read_bytes()))
 
 
 @contextmanager
@@ -108,10 +131,18 @@ def _gradio(case: Case) -> Iterator[Call]:
             client.close()
 
 
-INTERFACES = {"api": _api, "cli": _cli, "gradio": _gradio}
+IN_PROCESS = {"api": _api, "file": _file_objects, "memory": _memory}
+INTERFACES: dict[str, Callable[[Case], AbstractContextManager[Call]]] = {
+    **IN_PROCESS,
+    "cli": _cli,
+    "pipe": _pipe,
+    "gradio": _gradio,
+    "ray": lambda case: _cli(case, "--ray", "local"),
+}
+USUAL = [name for name in INTERFACES if name != "ray"]  # Ray is an extra
 
 
-def time_interface(interface: str, case: Case, sources: list[Path]) -> tuple[list[float], int]:
+def time_interface(interface: str, case: Case, sources: list[Path]) -> tuple[list[float], int | None]:
     """Seconds for each source, the first with all start-up, and peak resident bytes. Needs a process to itself."""
     import resource  # POSIX only, and the other commands import this module for its names
 
@@ -121,5 +152,7 @@ def time_interface(interface: str, case: Case, sources: list[Path]) -> tuple[lis
             call(source)
             seconds.append(time.perf_counter() - began)
             began = time.perf_counter()
-    peak = resource.getrusage(resource.RUSAGE_SELF if interface == "api" else resource.RUSAGE_CHILDREN).ru_maxrss
+    if interface == "ray":  # its workers are not children that we wait for
+        return seconds, None
+    peak = resource.getrusage(resource.RUSAGE_SELF if interface in IN_PROCESS else resource.RUSAGE_CHILDREN).ru_maxrss
     return seconds, peak * (1 if sys.platform == "darwin" else 1024)

@@ -30,7 +30,7 @@ def _size(name: str, job: str) -> Size:
     raise DerainError(f"a size is small, large or WIDTHxHEIGHT with even sides from 10 to 9998, not {name!r}")
 
 
-def _in_own_process(interface: str, case: Case, sources: list[Path]) -> tuple[list[float], int]:
+def _in_own_process(interface: str, case: Case, sources: list[Path]) -> tuple[list[float], int | None]:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         try:
             return pool.submit(time_interface, interface, case, sources).result()
@@ -65,6 +65,7 @@ def bench(
                 (first, *later), peak = _in_own_process(interface, case, sources)
                 usual, span = median(later), f"{min(later):.3f} to {max(later):.3f}"
                 rates = (f"{usual / units:.4f}" for units in (pictures, pictures * size[0] * size[1] / 1e6))
-                rows.append([job, shape, interface, f"{first:.2f}", f"{usual:.3f}", span, *rates, f"{peak / 1e6:.0f}"])
+                memory = "" if peak is None else f"{peak / 1e6:.0f}"
+                rows.append([job, shape, interface, f"{first:.2f}", f"{usual:.3f}", span, *rates, memory])
                 bar.update()
     return markdown(HEADER, rows)

@@ -16,7 +16,7 @@ from functools import cached_property
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 from threading import Lock, Thread
 from typing import IO, Self, TypeVar, cast
 
@@ -56,19 +56,18 @@ class Cluster:
     @cached_property
     def slots(self) -> int:
         """How many tasks run at once."""
-        started, folder = self._waiting[START], Path(self._stack.enter_context(TemporaryDirectory(prefix="derain-")))
-        with (folder / "log").open("wb") as log:
-            # In a session of its own, so that Ctrl-C reaches only us. It ends with its input, and so if we are killed.
-            self._driver = subprocess.Popen(
-                [sys.executable, "-m", "derain_core.cluster.driver"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                cwd=folder,  # which Ray puts on its workers' import path
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)},
-                start_new_session=True,
-            )
-        (listener := Thread(target=self._listen, args=[folder / "log"], name="derain-cluster")).start()
+        started, log = self._waiting[START], self._stack.enter_context(TemporaryFile())  # noqa: SIM115
+        # In a session of its own, so that Ctrl-C reaches only us. It ends with its input, and so if we are killed.
+        self._driver = subprocess.Popen(
+            [sys.executable, "-m", "derain_core.cluster.driver"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd=Path(__file__).parent,  # not the user's folder, as Ray puts it on its workers' import path
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)},
+            start_new_session=True,
+        )
+        (listener := Thread(target=self._listen, args=[log], name="derain-cluster")).start()
         self._stack.callback(self._stop, listener)
         self._send(self._setup)
         return started.result()
@@ -100,11 +99,12 @@ class Cluster:
             pipe.write(pickle.dumps(message))
             pipe.flush()
 
-    def _listen(self, log: Path) -> None:
+    def _listen(self, log: IO[bytes]) -> None:
         with cast(IO[bytes], self._driver.stdout) as pipe, suppress(EOFError, pickle.UnpicklingError):
             while True:
                 self._take(pickle.load(pipe))
-        lines = log.read_text(errors="replace").strip().splitlines()
+        log.seek(0)
+        lines = log.read().decode(errors="replace").strip().splitlines()
         detail = f" ({lines[-1].strip()[:200]})" if lines else ""
         with self._lock:
             self._failure = DerainError(f"the Ray cluster at {self._setup.address} was lost{detail}")

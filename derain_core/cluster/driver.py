@@ -5,6 +5,7 @@ import math
 import os
 import pickle
 import secrets
+import signal
 import socket
 import sys
 from contextlib import suppress
@@ -33,6 +34,8 @@ def without_api_server() -> Any:
 
 
 def connect(address: str) -> None:
+    # Or a thread that called Ray while we were ending would start a cluster with Ray's own defaults.
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
     if address == "local":
         os.environ.update(PRIVATE, RAY_AUTH_TOKEN=secrets.token_hex(32))
     elif address != "auto" and "://" not in address:  # Ray would try a dead address for minutes
@@ -141,6 +144,10 @@ def main() -> None:
         driver.tell(Outcome(START, slots=slots))
         while True:
             driver.orders.put(pickle.load(sys.stdin.buffer))
+    ray.shutdown()
+    if sys.platform != "win32" and os.getsid(0) == os.getpid():
+        # Our own group. On a busy machine, a local cluster's agents would outlive it by a minute.
+        os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

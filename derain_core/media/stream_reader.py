@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import chain, dropwhile
@@ -74,6 +74,12 @@ class Feed:
         found = ((packet, False) for packet in dropwhile(lambda packet: not packet.is_keyframe, self._packets()))
         step = frame_step(self.rate, self.time_base)
         self.frames = decode(self.container, self.stream, step, found=found, on_damage=self.note_damage)
+
+    def first_frame(self) -> tuple[int, av.VideoFrame, bool]:
+        with suppress(av.FFmpegError, StopIteration):
+            return next(self.frames)
+        is_mp4 = container_name(self.container) == "mov"
+        raise FileError(self._name, "is an MP4 with its index at its end; give its name" if is_mp4 else DAMAGED)
 
     def listen(self, carry: Callable[[av.Packet], None]) -> None:
         """`carry` gets each packet of sound, in the thread that reads the frames."""
@@ -145,9 +151,7 @@ def _open(inlet: Inlet, name: Path, rate: Fraction) -> Stream:
     try:
         with as_file_error(name, DAMAGED):
             feed = Feed(inlet, name, rate)
-            if (first := next(feed.frames, None)) is None:
-                is_mp4 = container_name(feed.container) == "mov"
-                raise FileError(name, "is an MP4 with its index at its end; give its name" if is_mp4 else DAMAGED)
+            first = feed.first_frame()
             return Stream(
                 **description(name, feed.container, feed.stream, first[1]),
                 rate=feed.rate,
