@@ -110,3 +110,5 @@ def test_status_and_actions_stay_in_sight_on_a_laptop_and_fit_a_phone(browser, s
                     for part in (tab.status, tab.button("Stop"), tab.button(download)):
                         expect(part).to_be_in_viewport(ratio=0.99)
                 assert tab.overflowing() == []
+        Tab(page, "Photo").button("Fullscreen").click()
+        photo.button("Exit fullscreen").click()  # which the bar must not cover

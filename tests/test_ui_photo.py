@@ -183,9 +183,13 @@ def test_strokes_need_no_run_and_their_masks_repeat_them_on_the_command_line(tab
     tab.paint(viewer, (0.45, 0.4))
     dot = np.argwhere(load(tab.download("Download erase mask", tmp_path / "zoomed")))
     assert np.allclose(dot.mean(0), (0.4 * 224, 0.45 * 320), atol=2)
+    tab.button("Undo stroke").click()
+    expect(tab.button("Undo stroke")).to_be_hidden()
+    wait_until(lambda: tab.panel.locator("#comparison img").first.evaluate("image => image.complete"))
     assert viewer.bounding_box()["width"] > width
 
     open_small(tab, tmp_path)
+    wait_until(lambda: viewer.bounding_box()["width"] <= width)
     expect(tab.panel.get_by_label("Compare", exact=True)).to_be_checked()
 
 

@@ -120,7 +120,7 @@ def _paint(sample: Sample, result: Result | None, strokes: Strokes, folder: Path
     photo, before, whole_masks = sample.read(), str(sample.before), masks(strokes, *sample.shape)
     seen = {tool: mask[sample.area] for tool, mask in whole_masks.items()}
     if strokes:
-        before = show(replace(photo, pixels=tinted(photo.pixels, seen)), folder / "marked.png")
+        before = show(replace(photo, pixels=tinted(photo.pixels, seen)), folder / "marked.png")  # page.js knows it
     mask_files = write_masks(whole_masks, sample.source, folder)
     if result is None:
         return Pictures(before, str(sample.before), None, mask_files, None)

@@ -39,9 +39,20 @@ document.addEventListener("drop", (event) => {
 }, true);
 
 // The wheel zooms the viewer. Once that is zoomed out, it scrolls the page again.
+const isZoomed = (image) => new DOMMatrix(image.style.transform).a !== 1;
 addEventListener("wheel", (event) => {
   const image = event.target.closest?.("#comparison")?.querySelector("img");
-  if (image && event.deltaY > 0 && new DOMMatrix(image.style.transform).a === 1) event.stopPropagation();
+  if (image && event.deltaY > 0 && !isZoomed(image)) event.stopPropagation();
+}, true);
+
+// The viewer zooms out whenever Before loads. A stroke only tints it, or takes the tint away.
+let untinted;
+document.addEventListener("load", (event) => {
+  const image = event.target;
+  if (!image.matches?.("#comparison img:first-of-type")) return;
+  const isTinted = image.src.endsWith("/marked.png");
+  if (isZoomed(image) && (isTinted || image.src === untinted)) event.stopPropagation();
+  if (!isTinted) untinted = image.src;
 }, true);
 
 // A reload comes back to the tab that was open.
