@@ -50,7 +50,7 @@ CONTAINERS = {
 CLIP_SUFFIXES = (
     *CONTAINERS,
     *(".3gp", ".3g2", ".qt", ".f4v", ".ts", ".mts", ".m2ts", ".m2t", ".tod", ".mpg", ".mpeg", ".vob", ".mod", ".m2v"),
-    *(".wmv", ".asf", ".flv", ".mxf", ".dv", ".h264", ".264", ".hevc", ".h265", ".265"),
+    *(".wmv", ".asf", ".flv", ".mxf", ".dv", ".nut", ".y4m", ".h264", ".264", ".hevc", ".h265", ".265"),
 )
 
 

@@ -26,6 +26,7 @@ from derain_core.media.packets import DAMAGED, Packet, decode
 from derain_core.media.pipes import Inlet
 
 UNKNOWN = "is not an MPEG-TS, Matroska or other known stream"
+QUICK_START = {"fpsprobesize": "6"}  # frames from which the nominal rate is guessed; FFmpeg would wait for 20 or more
 RAW_START = b"\0\0\0\1"  # of H.264 and HEVC with no container
 MOST_BACK_S, MOST_AHEAD_S = 0.5, 10  # beyond which a clock has been reset
 SOUND_LAG_S = 1  # by which sound may come after its picture
@@ -62,7 +63,7 @@ class Feed:
         self.inlet, self._name, self._is_damaged = inlet, name, False
         if not inlet.peek():
             raise FileError(name, "is empty")
-        options = INPUT_GUARD | ({"framerate": str(rate)} if inlet.peek().startswith(RAW_START) else {})
+        options = INPUT_GUARD | QUICK_START | ({"framerate": str(rate)} if inlet.peek().startswith(RAW_START) else {})
         try:
             self.container = av.open(inlet, "r", container_options=options)  # type: ignore[call-overload]
         except av.FFmpegError:
