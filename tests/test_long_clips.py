@@ -111,7 +111,7 @@ def test_a_folder_of_frames_resumes_under_its_own_names(tmp_path, inverter):
     for number in range(12):
         Image.fromarray(picture() + np.uint8(number)).save(frames / f"f{number}.png")
     stopped(inverter, 9, frames, "out")
-    assert names(tmp_path / "out") == [".segments"]
+    assert names(tmp_path / "out") == [".derain-segments"]
     assert names(derain_video(frames, "out", resume=True)) == names(frames)
     assert all(np.array_equal(Image.open(f"out/f{n}.png"), ~(picture() + np.uint8(n))) for n in range(12))
 
@@ -203,6 +203,14 @@ def test_resuming_replaces_no_file_that_has_come_since(tmp_path, source, inverte
     stopped(inverter, 12, source, "out.mkv")
     (tmp_path / "out.mkv").write_text("another's")
     assert derain_video(source, "out.mkv", resume=True).read_text() == "another's"
+
+
+def test_a_link_in_place_of_the_segments_is_not_followed(tmp_path, source, inverter):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/.derain-segments").symlink_to(tmp_path)
+    with pytest.raises(DerainError, match="is a link"):
+        derain_video(source, "out", overwrite=True)
+    assert names(tmp_path) == ["in.mkv", "out"]
 
 
 def test_a_second_run_on_the_same_output_is_refused(source, inverter):

@@ -8,11 +8,11 @@ import secrets
 import signal
 import socket
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 from tempfile import TemporaryDirectory
-from threading import Lock, Thread
 from typing import Any
 from unittest.mock import patch
 
@@ -65,14 +65,20 @@ def share_out(nodes: list[dict[str, float]], device: str | None) -> tuple[int, d
 class Driver:
     def __init__(self) -> None:
         self.orders: SimpleQueue[Order] = SimpleQueue()
-        self._pipe, self._lock = os.fdopen(os.dup(1), "wb"), Lock()
+        self._pipe, self._lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
         self._has_had_worker = False
         os.dup2(2, 1)  # what Ray prints goes to the log
 
     def tell(self, outcome: Outcome) -> None:
-        with self._lock, suppress(OSError):  # the client has gone, and our input is about to end
+        with self._lock, suppress(OSError, ValueError):  # the pipe is closed, and our input is about to end
             self._pipe.write(pickle.dumps(outcome))
             self._pipe.flush()
+
+    def give_up(self, failure: threading.ExceptHookArgs) -> None:
+        """Or the client would wait for ever for a thread that has died. It reports the log's last line."""
+        print(repr(failure.exc_value), file=sys.stderr, flush=True)
+        with self._lock, suppress(OSError):
+            self._pipe.close()
 
     def fill_slot(self, needs: dict[str, int], marker: Path, is_first: bool) -> None:
         """A lost worker's successor waits until there is room for it. Meanwhile the others take the orders."""
@@ -138,9 +144,10 @@ def main() -> None:
         fault = DerainError(f"the Ray cluster at {setup.address} cannot be used ({_last_line(error)})")
         driver.tell(Outcome(START, error if isinstance(error, DerainError) else fault))
         return
+    threading.excepthook = driver.give_up
     with marker, suppress(EOFError, pickle.UnpicklingError):
         for slot in range(slots):
-            Thread(target=driver.fill_slot, args=(needs, Path(marker.name), slot == 0), daemon=True).start()
+            threading.Thread(target=driver.fill_slot, args=(needs, Path(marker.name), slot == 0), daemon=True).start()
         driver.tell(Outcome(START, slots=slots))
         while True:
             driver.orders.put(pickle.load(sys.stdin.buffer))

@@ -44,7 +44,7 @@ class Store:
     def folder(self) -> Path:
         """On the output's file system. Hidden, so that a run over its folder does not take segments for clips."""
         if self.as_frames:
-            return self.output / ".segments"
+            return self.output / ".derain-segments"
         name = self.output.name  # which may be as long as a name can be
         return self.output.with_name(f".{name[:50]}-{zlib.crc32(os.fsencode(name)):08x}.segments")
 
@@ -71,6 +71,8 @@ class Store:
 
         is_new_home = not self.folder.parent.exists()
         with as_file_error(self.output, UNWRITABLE):
+            if self.folder.is_symlink():  # whatever it leads to would be emptied
+                raise FileError(self.folder, "is a link, and not a folder of segments")
             self.folder.mkdir(parents=True, exist_ok=True)
             try:
                 (lock := FileLock(self.folder / LOCK)).acquire(blocking=False)
