@@ -43,10 +43,10 @@ def test_a_video_step_never_waits_for_the_gpu():
     expected = [frame.pixels for frame in derainer.stream(frames)]  # loading does wait
     torch.cuda.set_sync_debug_mode("error")
     try:
-        (batch,) = derainer._queue(iter(frames))
+        batches = list(derainer._queue(iter(frames)))
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert psnr(batch.pixels(), np.stack(expected)) > 55
+    assert psnr(np.concatenate([batch.pixels() for batch in batches]), np.stack(expected)) > 55
 
 
 def test_attention_matches_the_cpu():

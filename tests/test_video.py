@@ -11,9 +11,10 @@ from scenery import psnr, rainy_clip, scene, with_rain
 
 from derain_core import DerainError
 from derain_core.runtime import tiling
-from derain_core.video import lie, motion, repeats
+from derain_core.video import attention, flow, lie, motion, network, pipeline, planes, warping, windows
 from derain_core.video.diagnostics import rain_direction
-from derain_core.video.pipeline import VideoDerainer
+from derain_core.video.fusion import FAR
+from derain_core.video.pipeline import FIRST_RESULT, VideoDerainer
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +24,10 @@ def derainer():
 
 def restored(derainer, frames):
     return [frame.pixels for frame in derainer.stream(frames)]
+
+
+def drizzled(clean, seed):
+    return clean + (with_rain(clean, seed) - clean) // 5
 
 
 def gains(derainer, rainy, clean):
@@ -87,11 +92,55 @@ def test_composed_steps_lead_where_the_steps_do_one_by_one():
 @pytest.mark.parametrize("mode", ["bicubic", "bilinear"])
 def test_the_cpus_warp_equals_the_gpus(mode):
     frames = torch.from_numpy(np.stack([scene(seed, 48, 80) for seed in range(2)])).movedim(-1, 1).contiguous() / 255
-    flow = torch.randn(2, 2, 6, 10, generator=torch.Generator().manual_seed(0))
-    coarse = motion.Motion(torch.tensor([[0.2, 3.0, -5.0], [0, 0.5, 0]]), flow, (48, 80)).coarse_grid()
-    (warped, seen), grid = motion.warp(frames, coarse, mode), motion.fine_grid(coarse)
-    torch.testing.assert_close(warped, motion.sample(frames, grid, mode), atol=1.5 / 255, rtol=0)
-    assert torch.equal(seen, motion.inside(grid))
+    vectors = torch.randn(2, 2, 6, 10, generator=torch.Generator().manual_seed(0))
+    found = warping.Motion(torch.tensor([[0.2, 3.0, -5.0], [0, 0.5, 0]]), vectors, (48, 80))
+    whole = found.coarse_grid(torch.tensor([True, True]))
+    for coarse in (whole, whole[..., 2:6, 3:8]):
+        (warped, seen), grid = warping.warp(planes.pack(frames.clone()), coarse, mode), warping.fine_grid(coarse)
+        torch.testing.assert_close(warped, warping.sample(frames, grid, mode), atol=1.5 / 255, rtol=0)
+        assert torch.equal(seen, warping.inside(grid).float())
+
+
+def test_the_pose_heads_trust_is_trained(derainer, monkeypatch):
+    angles = np.arange(6) * 1.5
+    frames = rainy_clip(angles, height=96, width=128)[0]
+    for time, frame in enumerate(frames):  # something large drifts by
+        frame[10:50, 10 + time : 70 + time] = scene(1, 40, 60)
+
+    def error():
+        return np.abs([frame.angle_deg for frame in derainer.stream(frames)] - angles).mean()
+
+    trained = error()
+    monkeypatch.setattr(derainer.network.pose.trust, "forward", lambda evidence: 0 * evidence[:, :1])
+    print("TRUST", trained, error())
+    assert trained < error()
+
+
+def test_the_flow_follows_what_the_pose_cannot(derainer, monkeypatch):
+    far, near = scene(0, 128, 200), scene(1, 128, 200)
+    clean = [np.vstack([far[:64, t : t + 160], near[64:, 20 - 4 * t : 180 - 4 * t]]) for t in range(5)]
+    rainy = [with_rain(frame, seed) for seed, frame in enumerate(clean)]
+    followed = gains(derainer, rainy, clean)[2]
+    monkeypatch.setattr(flow, "dense_motion", lambda _, __, pose, size: warping.Motion.rigid(pose, size))
+    print("FLOW", followed, gains(derainer, rainy, clean)[2])
+    assert followed > gains(derainer, rainy, clean)[2] + 0.5
+
+
+@pytest.mark.parametrize("block", ["near", "far"])
+def test_each_attention_block_helps(derainer, monkeypatch, block):
+    clip = rainy_clip(np.arange(5), height=96, width=128)
+    attended = np.mean(gains(derainer, *clip))
+    monkeypatch.setattr(getattr(derainer.network, block).out, "forward", torch.zeros_like)
+    print("ATT", attended, np.mean(gains(derainer, *clip)))
+    assert attended > np.mean(gains(derainer, *clip)) + 0.05
+
+
+def test_a_large_frame_is_restored_as_well_with_its_motion_judged_at_half_size(derainer, monkeypatch):
+    clip = rainy_clip(np.arange(5), shifts=3.3 * np.arange(10).reshape(5, 2))
+    plain = np.mean(gains(derainer, *clip))
+    monkeypatch.setattr(warping, "LARGE", 0)
+    print("LARGE", plain, np.mean(gains(derainer, *clip)))
+    assert np.mean(gains(derainer, *clip)) > plain - 0.3
 
 
 def test_a_still_camera_reads_zero(derainer):
@@ -138,8 +187,39 @@ def test_an_endless_clip_is_streamed_and_forgotten(derainer, monkeypatch, batch)
             yield frame
 
     held = [sum(ref() is not None for ref in alive) for _ in itertools.islice(derainer.stream(endless()), 100)]
-    assert max(held[20:]) <= batch + 7  # the two passes see 2 and 4 frames ahead, and one more could have been a copy
-    assert max(held) <= batch + 7 + repeats.MOST_COPIES  # a clip that opens unchanged is searched for its first change
+    behind = windows.BEHIND - max(FAR)  # what the first pass holds beyond the frames that wait for the second
+    assert max(held) <= FIRST_RESULT + max(behind, 0)
+
+
+@pytest.mark.parametrize("device_like", ["cpu", "gpu"])
+@pytest.mark.parametrize("weather", [with_rain, drizzled, lambda frame, _: frame])
+@pytest.mark.parametrize("batch", [1, 3, 16])
+def test_the_first_frame_is_out_after_ten(monkeypatch, device_like, weather, batch):
+    derainer, clean, read = VideoDerainer("cpu"), scene(0, 32, 48), itertools.count()
+    derainer._budget.batch_pixels = batch * 32 * 48
+    if device_like == "gpu":
+        monkeypatch.setattr(pipeline, "CPU_BATCH", 16)
+        derainer._ahead = 1
+    next(derainer.stream(weather(clean, index) for index in read))
+    assert next(read) <= 10
+
+
+def test_a_feed_stays_at_most_nine_frames_behind(derainer):
+    clean, read = scene(0, 32, 48), []
+    frames = (read.append(index) or with_rain(clean, index) for index in itertools.count())
+    assert max(read[-1] - index for index, _ in zip(range(20), derainer.stream(frames), strict=False)) <= 9
+
+
+def test_a_result_depends_only_on_the_frames_around_it(derainer):
+    rainy, clean = rainy_clip(4 * np.arange(24), height=64, width=96)
+    frames, (before, after) = (
+        rainy[:5] + clean[5:15] + rainy[15:],
+        (windows.BEHIND + max(FAR), windows.AHEAD + max(FAR)),
+    )
+    whole = restored(derainer, frames)
+    for index in (10, 12, 13, 16):
+        part = restored(derainer, frames[index - before : index + after + 1])
+        assert psnr(part[before], whole[index]) > 60
 
 
 def test_running_out_of_memory_gives_smaller_tiles_and_the_same_frames(derainer, monkeypatch):
@@ -171,10 +251,11 @@ def test_batches_queued_ahead_as_on_a_gpu_give_the_same_frames(count):
 
 def test_the_warp_of_a_tile_is_exact_up_to_the_frames_edge():
     size, pose = (64, 192), torch.tensor([[0.2, 3.0, -5.0]])
-    coarse = motion.Motion(pose, torch.zeros(1, 2, 8, 24), size).coarse_grid()
-    exact = motion.to_grid(motion.rigid_positions(pose, torch.empty(size), size), size)
+    coarse = warping.Motion.rigid(pose, size).coarse_grid(torch.tensor([True]))
+    exact = warping.to_grid(warping.rigid_positions(pose, torch.empty(size), size), size)
     for tile in tiling.tiles(*size, 128):
-        torch.testing.assert_close(motion.fine_grid(tile.of(coarse, motion.FLOW_STRIDE, margin=1)), tile.of(exact))
+        torch.testing.assert_close(warping.fine_grid(tile.of(coarse, warping.FLOW_STRIDE, margin=1)), tile.of(exact))
+    torch.testing.assert_close(warping.fine_grid(warping.halved_grid(coarse)), planes.halved(exact))
 
 
 def test_attention_follows_the_scene_and_depends_on_the_bias(derainer):
@@ -184,6 +265,20 @@ def test_attention_follows_the_scene_and_depends_on_the_bias(derainer):
     assert (maps.biased.sum(), maps.unbiased.sum()) == pytest.approx((1, 1), abs=1e-4)
     assert maps.biased_entropy == pytest.approx(-(maps.biased * np.log2(maps.biased + 1e-30)).sum(), abs=1e-3)
     assert np.abs(maps.biased - maps.unbiased).sum() > 0.02
+
+
+def test_the_lie_bias_turns_attention_away_from_a_rolled_frame(derainer, monkeypatch):
+    frames = rainy_clip([0, 0, 0, 20, 0])[0]
+
+    def odds():
+        """Of the rolled frame against its unrolled twin, which is as far from the centre in time."""
+        shares = derainer.attention(frames, 2, 100, 90).biased.sum(1)
+        return shares[3] / shares[1]
+
+    biased = odds()
+    monkeypatch.setattr(network, "Tokens", lambda *parts: attention.Tokens(*parts[:2], 0 * parts[2]))
+    print("LIE", biased, odds())
+    assert biased < 0.85 * odds()
 
 
 def test_attention_refuses_a_point_outside_the_frame(derainer):

@@ -1,7 +1,7 @@
 """Teaches the video network's second pass, on what its first pass leaves of rain, snow and drips."""
 
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from derain_core.training.footage import FRAMES, SIDE, Footage
 from derain_core.training.scenes import Scenes
 from derain_core.training.synthesis.camera import luma
 from derain_core.training.tasks import Task, patch_rmse
+from derain_core.video import planes
 from derain_core.video.fusion import Choice, Views
 from derain_core.video.network import MULTIPLE, VideoNetwork
 from derain_core.video.passes import Draft, FirstPass, choice_for
@@ -28,17 +29,17 @@ HARM, HARMLESS = 2.0, 8 / 255  # the added cost of making a pixel worse, by more
 
 @dataclass(frozen=True)
 class Clip:
-    drafts: dict[int, Draft]  # `rainy` in 8-bit levels and `restored` in half precision, to save memory
+    drafts: dict[int, Draft]
     clean: np.ndarray
 
 
 def _joined(choices: list[Choice]) -> Choice:
     def views(each: list[Views]) -> Views:
-        return Views(torch.cat([view.frames for view in each]).float(), torch.cat([view.grid for view in each]))
+        return Views([frame for view in each for frame in view.frames], torch.cat([view.grid for view in each]))
 
     return Choice(
-        torch.cat([choice.rainy for choice in choices]) / 255,
-        torch.cat([choice.restored for choice in choices]).float(),
+        [frame for choice in choices for frame in choice.rainy],
+        [frame for choice in choices for frame in choice.restored],
         torch.cat([choice.wetness for choice in choices]),
         views([choice.followed for choice in choices]),
         views([choice.far for choice in choices]),
@@ -71,8 +72,7 @@ class FusionTask(Task[VideoNetwork]):
     def _clip(self) -> Clip:
         rainy, clean = self.footage.draw()
         drafts = FirstPass(self.network, self.scenes.device)(dict(enumerate(rainy)), range(FRAMES), SIDE)
-        packed = (replace(d, rainy=(255 * d.rainy).round().byte(), restored=d.restored.half()) for d in drafts)
-        return Clip(dict(enumerate(packed)), clean)
+        return Clip(dict(enumerate(drafts)), clean)
 
     def _top_up(self) -> None:
         """Training has a new clip every few steps. Validation keeps its first."""
@@ -96,10 +96,11 @@ class FusionTask(Task[VideoNetwork]):
         assert self.network.fusion is not None
         with self.half():
             change, logits = self.network.fusion(choice, guarded=False)
-        fused = choice.restored + change
-        error, before = fused - clean.contiguous(), choice.restored - clean
+        restored, clean = planes.unpack(choice.restored), clean.contiguous()
+        fused = restored + change
+        error, before = fused - clean, restored - clean
         harmed = (error.abs() - before.abs()).mean(1) > HARMLESS
         weight = torch.where(luma(error) > 0, LEFTOVER, 1) + HARM * harmed
         # A sure choice has almost no gradient, which Muon scales up all the same, until the logits overflow.
         runaway = (logits.abs() - SURE).relu().square().mean()
-        return patch_rmse(error, weight).mean() + 1e-3 * runaway, [choice.rainy, fused, clean]
+        return patch_rmse(error, weight).mean() + 1e-3 * runaway, [planes.unpack(choice.rainy), fused, clean]

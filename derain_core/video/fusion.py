@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from derain_core.runtime.tiling import Tile
 from derain_core.runtime.unet import UNet
-from derain_core.video import motion
+from derain_core.video import planes, warping
+from derain_core.video.planes import Frames
 
 FOLLOWED = (-1, 1)  # aligned by dense motion, which holds under parallax but also follows a slow flake
 FAR = (-4, -2, 2, 4)  # aligned by the camera's pose alone, so they show what a slow flake hides
@@ -26,16 +27,15 @@ AGREEMENT = 12 / 255  # how far the views of a still scene typically lie from th
 class Views:
     """V restored frames for each of N others."""
 
-    frames: Tensor  # VN×3×H×W, as they were filmed
+    frames: Frames  # VN, as they were filmed
     grid: Tensor  # coarse: where each part of the frame that they serve lies in them
 
     def within(self, tile: Tile) -> "Views":
-        return Views(self.frames, tile.of(self.grid, motion.FLOW_STRIDE, margin=1))
+        return Views(self.frames, tile.of(self.grid, warping.FLOW_STRIDE, margin=1))
 
     def minus(self, restored: Tensor, mode: str) -> tuple[Tensor, Tensor]:
         """Each aligned view's difference from its frame (N×V×3×H×W), zero where it is out of view; and where not."""
-        warped, seen = (maps.unflatten(0, (len(restored), -1)) for maps in motion.warp(self.frames, self.grid, mode))
-        seen = seen.float()
+        warped, seen = (maps.unflatten(0, (len(restored), -1)) for maps in warping.warp(self.frames, self.grid, mode))
         return warped.sub_(restored[:, None]).mul_(seen), seen
 
 
@@ -43,20 +43,25 @@ class Views:
 class Choice:
     """N frames after the first pass, and what they may draw on."""
 
-    rainy: Tensor  # N×3×H×W
-    restored: Tensor
+    rainy: Frames
+    restored: Frames
     wetness: Tensor  # N×1×1×1: the mean of what the first pass took from the whole frame
     followed: Views
     far: Views
 
     def within(self, tile: Tile) -> "Choice":
-        views = self.followed.within(tile), self.far.within(tile)
-        return Choice(tile.of(self.rainy), tile.of(self.restored), self.wetness, *views)
+        rainy, restored = ([tile.of(frame) for frame in frames] for frames in (self.rainy, self.restored))
+        return Choice(rainy, restored, self.wetness, self.followed.within(tile), self.far.within(tile))
+
+
+def _squashed(values: Tensor, gain: float) -> Tensor:
+    """3·tanh(gain·values), in place, by the sigmoid, which is several times quicker on a CPU."""
+    return values.mul_(2 * gain).sigmoid_().mul_(6).sub_(3)
 
 
 def _darker(differences: Tensor, seen: Tensor) -> Tensor:
     """Steep near zero, where noise is told from misalignment. What is out of view counts as much brighter."""
-    return differences.sum(2).sub_(seen[:, :, 0]).add_(1).mul_(-4).tanh_().mul_(3)
+    return _squashed(differences.sum(2).sub_(seen[:, :, 0]).add_(1), -4)
 
 
 def _guard(darker: Tensor, removed: Tensor) -> Tensor:
@@ -82,20 +87,20 @@ class Fusion(nn.Module):
 
         Training is not `guarded`, or the network would learn to undo the guard.
         """
-        restored = choice.restored
+        rainy, restored = planes.unpack(choice.rainy), planes.unpack(choice.restored)
         followed, far = choice.followed.minus(restored, "bicubic"), choice.far.minus(restored, "bilinear")
-        removed, near = (choice.rainy - restored).sum(1, keepdim=True), followed[0].sum(1)
+        removed, near = (rainy - restored).sum(1, keepdim=True), followed[0].sum(1)
         darker = torch.cat([_darker(*followed), _darker(*far)], 1)
         evidence = [
-            4 * restored - 2,
+            restored.mul(4).sub_(2),
             darker,
             (near[:, ::2] - near[:, 1:2]).mul_(8),  # in colour: a mark that the first pass left has no twin
             far[0].sum(1).mul_(2),
-            removed.mul(4).tanh_().mul_(3),
+            _squashed(removed.clone(), 4),
             ((choice.wetness + 1e-4).log() / 2 + 3).expand_as(removed),  # in dry weather, a white speck is no flake
         ]
         # Against the frame itself, which an untrained network prefers.
-        logits = self.chooser(motion.interleaved(evidence)).contiguous().mul_(4).sub_(4)
+        logits = self.chooser(planes.interleaved(evidence)).contiguous().mul_(4).sub_(4)
         odds = (logits + _guard(darker, removed) if guarded else logits).clamp(-30, 30).exp_()
         change = torch.zeros_like(restored)
         for difference, weight in zip([*followed[0].unbind(1), *far[0].unbind(1)], odds.split(1, 1), strict=True):

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from derain_core.runtime import devices, tiling, transfer
-from derain_core.runtime.unet import pad_to_multiple
-from derain_core.video import fusion, motion, windows
+from derain_core.video import dryness, flow, fusion, motion, planes, warping, windows
 from derain_core.video.fusion import Choice, Views
 from derain_core.video.network import MULTIPLE, NEIGHBOURS, Aligned, Embedded, VideoNetwork
+from derain_core.video.warping import Motion
 
 Pairs = list[tuple[int, int | None]]  # a frame, and another that it looks at
 BEFORE = windows.NEAR.index(-1)
@@ -20,32 +22,53 @@ BEFORE = windows.NEAR.index(-1)
 
 @dataclass(frozen=True)
 class Draft:
-    """One frame after the first pass. Each tensor is a batch of one, but for `grid`."""
+    """One frame after the first pass."""
 
-    rainy: Tensor
+    rainy: Tensor  # packed
     restored: Tensor
-    wetness: Tensor
-    grid: Tensor  # coarse: where it lies in the frames of `fusion.FOLLOWED`
-    step: Tensor  # the pose of the frame before; zero across a cut
+    step: Tensor  # 3: the pose of the frame before; zero across a cut
     cut: Tensor  # whether that frame is of another shot
+    wetness: Tensor | None = None  # 1×1×1. This and `grid` are None for a dry frame, which neither pass changes.
+    grid: Tensor | None = None  # coarse: where it lies in the frames of `fusion.FOLLOWED`
+
+    @cached_property
+    def halved(self) -> "Draft":
+        rainy, restored = (planes.pack(planes.halved(planes.unpack([each])))[0] for each in (self.rainy, self.restored))
+        grid = None if self.grid is None else warping.halved_grid(self.grid)
+        return Draft(rainy, restored, torch.cat([self.step[:1], self.step[1:] / 2]), self.cut, self.wetness, grid)
+
+
+@dataclass
+class Held:
+    """One frame near the first pass's batch, and what is known of it so far."""
+
+    frame: Tensor  # packed
+    pyramid: list[Tensor]
+    step: Tensor  # 3: the pose of the frame before
+    embedded: dict[bool, tuple[Tensor, Tensor]] = field(default_factory=dict)  # pixels and tokens, squeezed or not
+    rains: bool | None = None
+
 
 
 def _low_precision(device: torch.device) -> ExitStack:
     """As on a GPU, and in bfloat16 on a CPU that has instructions for it. The picture itself stays in single."""
-    native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    native = device.type == "cpu" and getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16", False)
     stack = ExitStack()
     stack.enter_context(torch.autocast("cpu", torch.bfloat16, enabled=native))
     stack.enter_context(devices.half_precision(device))
     return stack
 
 
-def _tiled(work: Callable[[tiling.Tile], Tensor], like: Tensor, side: int) -> Tensor:
-    first, *rest = tiling.tiles(like.shape[-2], like.shape[-1], side)
-    with _low_precision(like.device):
+def _tiled(work: Callable[[tiling.Tile], Tensor], frame: Tensor, side: int) -> Tensor:
+    """The N×3×H×W that `work` makes of the tiles of frames like this one."""
+    first, *rest = tiling.tiles(frame.shape[-2], frame.shape[-1], side)
+    with _low_precision(frame.device):
+        result = work(first)
         if not rest:
-            return work(first)
-        whole = torch.zeros_like(like)
-        for tile in (first, *rest):
+            return result
+        whole = result.new_zeros(len(result), *frame.shape)
+        first.of(whole).copy_(result)
+        for tile in rest:
             tile.of(whole).copy_(tile.fade_in(tile.of(whole), work(tile)))
     return whole
 
@@ -63,68 +86,121 @@ def _locate(pairs: Pairs, first: int, device: torch.device) -> tuple[list[int], 
 
 
 class FirstPass:
-    """Restores frames from their nearest neighbours. It embeds each frame, and solves each step of the camera, once."""
+    """Restores frames from their nearest neighbours. It embeds each frame, and solves each step of the camera, once.
 
-    REACH = max(windows.NEAR)
+    With `skip_dry`, which is for a CPU, it leaves dry frames as they are.
+    """
 
-    def __init__(self, network: VideoNetwork, device: torch.device) -> None:
-        self.network, self.device = network, device
-        self._embedded: dict[int, Embedded] = {}
-        self._steps: dict[int, Tensor] = {}
+    def __init__(self, network: VideoNetwork, device: torch.device, skip_dry: bool = False) -> None:
+        self.network, self.device, self.skip_dry = network, device, skip_dry
+        self._held: dict[int, Held] = {}
 
-    def _gathered(self, indices: Sequence[int], start: int = 0) -> Embedded:
-        return [torch.cat(parts) for parts in zip(*(self._embedded[i][start:] for i in indices), strict=True)]
+    def _pyramid(self, indices: Sequence[int]) -> list[Tensor]:
+        return [torch.cat(parts) for parts in zip(*(self._held[i].pyramid for i in indices), strict=True)]
 
-    def _take_in(self, frames: Mapping[int, np.ndarray]) -> None:
-        for index in set(self._embedded) - set(frames):
-            del self._embedded[index], self._steps[index]
-        for index in sorted(set(frames) - set(self._embedded)):
-            frame = pad_to_multiple(transfer.to_tensor(frames[index], self.device), MULTIPLE)
-            self._embedded[index] = self.network.embed(frame.contiguous())
-        if new := sorted(set(frames) - set(self._steps)):
-            pyramids = (self._gathered(each, start=2) for each in (new, [max(i - 1, min(frames)) for i in new]))
-            self._steps |= zip(new, self.network.pose(*pyramids, self._embedded[new[0]][0].shape[-2:]), strict=True)
+    def take_in(self, frames: Mapping[int, np.ndarray]) -> None:
+        """These replace the frames that were held."""
+        self._held = {index: held for index, held in self._held.items() if index in frames}
+        if not (new := sorted(set(frames) - set(self._held))):
+            return
+        packed = [planes.upload(frames[index], self.device, MULTIPLE) for index in new]
+        pyramids = [motion.pyramid(planes.unpack([frame])) for frame in packed]
+        before = self._held[new[0] - 1].pyramid if self._held else pyramids[0]
+        levels = [torch.cat(parts) for parts in zip(before, *pyramids, strict=True)]
+        self._size = packed[0].shape[-2:]
+        steps = self.network.pose([level[1:] for level in levels], [level[:-1] for level in levels], self._size)
+        self._held |= zip(new, map(Held, packed, pyramids, steps), strict=True)
 
-    def align(self, frames: Mapping[int, np.ndarray], batch: range) -> Aligned:
-        self._take_in(frames)
-        pairs = _pairs(batch, max(frames) + 1, windows.NEAR)
-        others, here, there, present = _locate(pairs, min(frames), self.device)
-        poses = motion.composed(torch.stack([self._steps[i] for i in sorted(frames)]), here, there)
-        return self.network.align(self._gathered(batch), self._gathered(others), present, poses)
+    def _embedded(self, indices: Sequence[int], squeezed: bool) -> Embedded:
+        for held in (self._held[index] for index in indices):
+            if squeezed not in held.embedded:
+                frame = dryness.squeezed(held.frame) if squeezed else held.frame
+                with _low_precision(self.device):
+                    held.embedded[squeezed] = frame, self.network.tokenise(planes.unpack([frame]))
+        frames, tokens = zip(*(self._held[index].embedded[squeezed] for index in indices), strict=True)
+        return Embedded(frames, torch.cat(tokens), self._pyramid(indices))
+
+    def _neighbours(self, batch: Sequence[int], offsets: Sequence[int]) -> tuple[list[int], Tensor, Tensor]:
+        """Their numbers, whether they are present, and their poses."""
+        held = sorted(self._held)
+        others, here, there, present = _locate(_pairs(batch, held[-1] + 1, offsets), held[0], self.device)
+        return others, present, motion.composed(torch.stack([self._held[i].step for i in held]), here, there)
+
+    def align(self, batch: Sequence[int], squeezed: bool = False) -> Aligned:
+        others, present, poses = self._neighbours(batch, windows.NEAR)
+        centres, neighbours = (self._embedded(each, squeezed) for each in (batch, others))
+        levels = len(centres.pyramid) - warping.is_large(self._size)
+        if squeezed:
+            levels = max(sum(min(level.shape[-2:]) <= dryness.FLOW_SIDE for level in centres.pyramid[:-1]), 1)
+        references = [level.repeat_interleave(NEIGHBOURS, 0) for level in centres.pyramid[:levels]]
+        found = flow.dense_motion(references, neighbours.pyramid[:levels], poses, self._size)
+        return self.network.align(centres, neighbours, present, found)
+
+    def _shows_rain(self, index: int, side: int) -> bool:
+        others, _, poses = self._neighbours([index], (-1, 1))
+        grey, views = (self._pyramid(each)[-1][:, :1] for each in ([index], others))
+        if dryness.plainly_rains(grey, views, Motion.rigid(poses, self._size)):
+            return True
+        aligned = self.align([index], squeezed=True)
+        with _low_precision(self.device):
+            return dryness.finds_rain(self.network, aligned, side)
+
+    def _is_dry(self, index: int, side: int) -> bool:
+        """No rain shows in this frame or shortly before it. In steady rain, few frames need to be looked at."""
+        recent = {i: self._held[i] for i in range(index, max(index - windows.PROBED, -1), -1)}
+        if any(held.rains for held in recent.values()):
+            return False
+        for i, held in recent.items():
+            if held.rains is None:
+                held.rains = self._shows_rain(i, side)
+            if held.rains:
+                return False
+        return True
+
+    def _restored(self, batch: Sequence[int], side: int) -> list[Draft]:
+        aligned, rainy = self.align(batch), [self._held[i].frame for i in batch]
+        rain = _tiled(lambda tile: self.network.restore(aligned.within(tile)), rainy[0], side)
+        restored, joined = planes.pack(aligned.centre.sub_(rain)), aligned.usable[BEFORE::NEIGHBOURS]
+        steps = torch.stack([self._held[i].step for i in batch]) * joined[:, None]
+        grids = aligned.grid.unflatten(0, (-1, NEIGHBOURS))[:, BEFORE : BEFORE + len(fusion.FOLLOWED)]
+        parts = rainy, restored, steps, ~joined, rain.abs_().mean((1, 2, 3), keepdim=True), grids
+        return [Draft(*each) for each in zip(*parts, strict=True)]
+
+    def _untouched(self, index: int) -> Draft:
+        held = self._held[index]
+        return Draft(held.frame, held.frame, held.step, torch.tensor(False))
 
     @torch.no_grad()
     def __call__(self, frames: Mapping[int, np.ndarray], batch: range, side: int) -> list[Draft]:
-        aligned = self.align(frames, batch)
-        rain = _tiled(lambda tile: self.network.restore(aligned.within(tile)), aligned.centre, side)
-        grids = aligned.grid.unflatten(0, (-1, NEIGHBOURS))[:, BEFORE : BEFORE + len(fusion.FOLLOWED)]
-        parts = (
-            aligned.centre.split(1),
-            (aligned.centre - rain).clamp_(0, 1).split(1),
-            rain.abs().mean((1, 2, 3), keepdim=True).split(1),
-            grids.unbind(),
-            (aligned.poses * aligned.usable[:, None])[BEFORE::NEIGHBOURS].split(1),
-            (~aligned.usable[BEFORE::NEIGHBOURS]).split(1),
-        )
-        return [Draft(*each) for each in zip(*parts, strict=True)]
+        self.take_in(frames)
+        wet = [index for index in batch if not (self.skip_dry and self._is_dry(index, side))]
+        drafts = dict(zip(wet, self._restored(wet, side) if wet else [], strict=True))
+        for index, held in self._held.items():
+            if index < batch.stop + min(windows.NEAR):  # only a probe can still ask for it
+                held.embedded.pop(False, None)
+        return [drafts.get(index) or self._untouched(index) for index in batch]
+
+
+def _stacked(drafts: Mapping[int, Draft], indices: Sequence[int], name: str) -> Tensor:
+    return torch.stack([getattr(drafts[i], name) for i in indices])
 
 
 def _rigid_views(drafts: Mapping[int, Draft], pairs: Pairs) -> Views:
     """Aligned by the composed steps of the camera. Nothing is seen across a cut."""
-    steps, cuts = (torch.cat([getattr(drafts[i], name) for i in sorted(drafts)]) for name in ("step", "cut"))
+    steps, cuts = (_stacked(drafts, sorted(drafts), name) for name in ("step", "cut"))
     others, here, there, present = _locate(pairs, min(drafts), steps.device)
-    frames, shots = torch.cat([drafts[i].restored for i in others]), cuts.int().cumsum(0)
-    grid = motion.Motion.rigid(motion.composed(steps, here, there), frames.shape[-2:]).coarse_grid()
-    usable = present & (shots[here] == shots[there])
-    return Views(frames, torch.where(usable[:, None, None, None], grid, motion.OUT_OF_VIEW))
+    frames, shots = [drafts[i].restored for i in others], cuts.int().cumsum(0)
+    found = Motion.rigid(motion.composed(steps, here, there), frames[0].shape[-2:])
+    return Views(frames, found.coarse_grid(present & (shots[here] == shots[there])))
 
 
 def choice_for(drafts: Mapping[int, Draft], batch: Sequence[int]) -> Choice:
-    rainy, restored, wetness, grid = (
-        torch.cat([getattr(drafts[i], name) for i in batch]) for name in ("rainy", "restored", "wetness", "grid")
-    )
+    """For frames that are not dry."""
+    rainy, restored = [drafts[i].rainy for i in batch], [drafts[i].restored for i in batch]
     near, far = (_pairs(batch, max(drafts) + 1, offsets) for offsets in (fusion.FOLLOWED, fusion.FAR))
-    followed = Views(torch.cat([drafts[own if i is None else i].restored for own, i in near]), grid)
-    return Choice(rainy, restored, wetness, followed, _rigid_views(drafts, far))
+    frames = [drafts[own if i is None else i].restored for own, i in near]
+    views = Views(frames, _stacked(drafts, batch, "grid").flatten(0, 1)), _rigid_views(drafts, far)
+    return Choice(rainy, restored, _stacked(drafts, batch, "wetness"), *views)
 
 
 class SecondPass:
@@ -135,10 +211,18 @@ class SecondPass:
         self.reach = fusion.STILL_REACH if self.extra else max(fusion.FAR) if self.fusion else 0
 
     def _fused(self, drafts: Mapping[int, Draft], batch: range, side: int) -> Tensor:
-        if (network := self.fusion) is None:
-            return torch.cat([drafts[i].restored for i in batch])
-        choice = choice_for(drafts, batch)
-        return _tiled(lambda tile: network(choice.within(tile))[0], choice.restored, side).add_(choice.restored)
+        fused = planes.unpack([drafts[i].restored for i in batch])
+        wet = [index for index in batch if drafts[index].wetness is not None]
+        if (network := self.fusion) is None or not wet:
+            return fused
+        large = warping.is_large(fused.shape[-2:])
+        choice = choice_for({i: draft.halved if large else draft for i, draft in drafts.items()}, wet)
+        changes = _tiled(lambda tile: network(choice.within(tile))[0], choice.rainy[0], side)
+        if large:
+            changes = F.interpolate(changes, scale_factor=2, mode="bilinear")
+        for index, change in zip(wet, changes, strict=True):
+            fused[index - batch.start] += change
+        return fused
 
     @torch.no_grad()
     def __call__(self, drafts: Mapping[int, Draft], batch: range, side: int) -> Tensor:
@@ -148,4 +232,4 @@ class SecondPass:
             return fused
         pairs: Pairs = [(own, i) for own in batch for i in windows.spread(own, max(drafts) + 1, self.reach)]
         views = _rigid_views(drafts, pairs)
-        return _tiled(lambda tile: fusion.still_scene(tile.of(fused), views.within(tile), self.extra), fused, side)
+        return _tiled(lambda tile: fusion.still_scene(tile.of(fused), views.within(tile), self.extra), fused[0], side)

@@ -21,6 +21,8 @@ from derain_core.video.network import VideoNetwork
 from derain_core.video.passes import Draft, FirstPass, SecondPass
 
 TILE = 1344
+FIRST_RESULT = 10  # frames that are read before it, at most, at default strength
+CPU_BATCH = 4  # frames, at most; a larger batch would only add to the delay
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -45,21 +47,20 @@ class Queued:
 def _in_batches(
     work: Callable[[dict[int, Item], range, int], Result],
     items: Iterator[Item],
-    reach: int,
+    reach: tuple[int, int],
     budget: tiling.Budget,
     area: int,
-    lag: int = 0,
+    due: int,
 ) -> Iterator[Result]:
-    """`work` gets each batch, the items within `reach` of it, and the tiles' side. Both shrink if memory runs out.
+    """`work` gets each batch, the items within `reach` behind and ahead of it, and the tiles' side.
 
-    The first batch is `lag` short. If the items are made in batches too, none is then made before it is needed.
+    Batches and tiles shrink if memory runs out. One batch ends just before item number `due`.
     """
     held: dict[int, Item] = {}
-    done = read = 0
+    (behind, ahead), done, read = reach, 0, 0
     while True:
-        size = budget.batch(area)
-        stop = done + size - (0 if done else lag % size)
-        held |= enumerate(islice(items, max(stop + reach - read, 0)), read)
+        stop = done + (due - done - 1) % budget.batch(area) + 1
+        held |= enumerate(islice(items, max(stop + ahead - read, 0)), read)
         read = max(held, default=read - 1) + 1
         if not (batch := range(done, min(stop, read))):
             return
@@ -68,12 +69,13 @@ def _in_batches(
         except torch.OutOfMemoryError:
             budget.shrink(area, len(batch))
             continue
-        held, done = {index: item for index, item in held.items() if index >= batch.stop - reach}, batch.stop
+        held, done = {index: item for index, item in held.items() if index >= batch.stop - behind}, batch.stop
         yield result
 
 
 def _delayed(batches: Iterator[Queued], count: int) -> Iterator[Queued]:
-    """Each batch, once `count` more are queued behind it."""
+    """The first batch at once, and each later one when `count` more are queued behind it."""
+    yield from islice(batches, 1)
     waiting = deque(islice(batches, count))
     for batch in batches:
         waiting.append(batch)
@@ -108,8 +110,8 @@ class VideoDerainer:
         window = windows.attended(frames, index)
         places = sorted({place for place in window if place is not None})
         own, first_pass = places.index(index), FirstPass(self.network, self.device)
-        aligned = first_pass.align(dict(enumerate(frames[place] for place in places)), range(own, own + 1))
-        return attention_maps(self.network, aligned, window, x, y)
+        first_pass.take_in(dict(enumerate(frames[place] for place in places)))
+        return attention_maps(self.network, first_pass.align([own]), window, x, y)
 
     def _results(self, frames: Iterator[np.ndarray], controls: Controls) -> Iterator[RestoredFrame]:
         angle, first = 0.0, True
@@ -124,26 +126,34 @@ class VideoDerainer:
                     turn = 0.0
 
     def _queue(self, frames: Iterator[np.ndarray], controls: Controls | None = None) -> Iterator[Queued]:
-        controls, runs = controls or Controls(), repeats.runs(frames)
-        waiting = deque(islice(runs, 1))  # read, but not yet restored
+        controls, marked = controls or Controls(), repeats.marked(frames)
+        waiting = deque([frame] for frame, _ in islice(marked, 1))  # runs that are read, but not yet restored
         if not waiting:
             return
         (height, width, _), dtype = waiting[0][0].shape, waiting[0][0].dtype
         controls.check_size(height, width)
         budget = replace(self._budget)  # a copy, so that one shortage of memory does not last
-        first, second = FirstPass(self.network, self.device), SecondPass(self.network, controls.strength)
+        if on_cpu := self.device.type == "cpu":
+            budget.batch_pixels = min(budget.batch_pixels, CPU_BATCH * height * width)
+        first = FirstPass(self.network, self.device, skip_dry=on_cpu)
+        second = SecondPass(self.network, controls.strength)
 
         def distinct() -> Iterator[np.ndarray]:
             yield waiting[0][0]
-            for run in runs:
-                waiting.append(run)
-                yield run[0]
+            for frame, is_copy in marked:
+                if is_copy:
+                    waiting[-1].append(frame)
+                else:
+                    waiting.append([frame])
+                    yield frame
 
         def finish(drafts: dict[int, Draft], batch: range, side: int) -> Queued:
             pixels = transfer.to_levels(second(drafts, batch, side)[..., :height, :width], dtype)
-            rolls = torch.cat([drafts[i].step[:, 0] for i in batch])
+            rolls = torch.stack([drafts[i].step[0] for i in batch])
             downloads = transfer.download(pixels), transfer.download(rolls)
             return Queued([waiting.popleft() for _ in batch], *downloads)
 
-        drafts = chain.from_iterable(_in_batches(first, distinct(), first.REACH, budget, height * width))
-        yield from _in_batches(finish, drafts, second.reach, budget, height * width, lag=second.reach)
+        # The two passes' batches end in step, so no draft is made before it is needed.
+        area, due = height * width, FIRST_RESULT - windows.AHEAD
+        drafts = chain.from_iterable(_in_batches(first, distinct(), (windows.BEHIND, windows.AHEAD), budget, area, due))
+        yield from _in_batches(finish, drafts, (second.reach, second.reach), budget, area, due - second.reach)

@@ -38,8 +38,8 @@ def _changes(frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Change]
         before = patches
 
 
-def runs(frames: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
-    """Each new frame with the copies that follow it.
+def marked(frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, bool]]:
+    """Each frame, and whether it is a copy of the one before.
 
     No fixed threshold tells codec noise from drizzle. A copy is a frame whose change is dwarfed by one shortly before
     it and by one shortly after it; at an end of the clip, one side is enough.
@@ -56,23 +56,20 @@ def runs(frames: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
         dwarfed = any(earlier.dwarfs(change) for earlier in past)
         if change.peak > NOISIEST or (not dwarfed and len(past) == MOST_COPIES):
             return False
-        for place in range(MOST_COPIES):
+        for place in range(
+            MOST_COPIES if dwarfed else MOST_COPIES - len(past)
+        ):  # no further than the first run can last
             if not read(place + 1):
                 return dwarfed
             if ahead[place][1].dwarfs(change):
                 return True
         return False
 
-    run = [frame for frame, _ in islice(changes, 1)]
+    yield from ((frame, False) for frame, _ in islice(changes, 1))
     while read(1):
         frame, change = ahead.popleft()
-        if not is_copy(change):
-            yield run
-            run = []
-        run.append(frame)
+        yield frame, is_copy(change)
         past.append(change)
-    if run:
-        yield run
 
 
 def restore_copy(copy: np.ndarray, twin: np.ndarray, restored: np.ndarray) -> np.ndarray:

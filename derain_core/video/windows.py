@@ -1,13 +1,14 @@
 """Which frames a frame is restored from. Imports no torch, for the report's sake."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
 
 import numpy as np
 
 from derain_core.video import repeats
 
 NEAR = (-2, -1, 1, 2)  # the first pass's neighbours, counted in frames that differ
+PROBED = 4  # a frame is dry if no rain is found in so many, up to and including it
+BEHIND, AHEAD = PROBED - 1 - min(NEAR), max(NEAR)  # all that the first pass's result depends on
 
 
 def neighbours(index: int, count: int, offsets: Iterable[int]) -> list[int | None]:
@@ -23,7 +24,7 @@ def spread(index: int, count: int, reach: int) -> list[int]:
 
 def attended(frames: Sequence[np.ndarray], index: int) -> list[int | None]:
     """The places in `frames`, which may repeat, of the five that the attention of frames[index] sees."""
-    *firsts, _ = accumulate(map(len, repeats.runs(frames)), initial=0)
+    firsts = [place for place, (_, is_copy) in enumerate(repeats.marked(frames)) if not is_copy]
     own = sum(first <= index for first in firsts) - 1
     firsts[own] = index
     return [None if i is None else firsts[i] for i in neighbours(own, len(firsts), sorted((0, *NEAR)))]
