@@ -10,7 +10,7 @@ from derain_core.photo import sampler
 from derain_core.photo.estimate import Estimator
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.runtime import devices, tiling, transfer
-from derain_core.video import warping
+from derain_core.video import passes
 from derain_core.video.passes import FirstPass, SecondPass
 from derain_core.video.pipeline import VideoDerainer
 
@@ -35,9 +35,9 @@ def test_clip_runs_without_tf32_and_leaves_the_hosts_choice(monkeypatch):
     assert allowed == {False} and torch.backends.cudnn.allow_tf32
 
 
-@pytest.mark.parametrize(("count", "large"), [(1, 0), (3, warping.LARGE)])
+@pytest.mark.parametrize(("count", "large"), [(1, 0), (3, passes.LARGE)])
 def test_a_video_step_stays_on_the_device(monkeypatch, count, large):
-    monkeypatch.setattr(warping, "LARGE", large)
+    monkeypatch.setattr(passes, "LARGE", large)
     derainer, frames = VideoDerainer("cpu"), dict.fromkeys(range(5), np.zeros((90, 300, 3), np.uint16))
     derainer.device = META
     drafts = dict(enumerate(FirstPass(derainer.network, META)(frames, range(5), 256)))

@@ -11,7 +11,7 @@ from scenery import psnr, rainy_clip, scene, with_rain
 
 from derain_core import DerainError
 from derain_core.runtime import tiling
-from derain_core.video import attention, flow, lie, motion, network, pipeline, planes, warping, windows
+from derain_core.video import attention, flow, lie, motion, network, passes, pipeline, planes, warping, windows
 from derain_core.video.diagnostics import rain_direction
 from derain_core.video.fusion import FAR
 from derain_core.video.pipeline import FIRST_RESULT, VideoDerainer
@@ -28,6 +28,12 @@ def restored(derainer, frames):
 
 def drizzled(clean, seed):
     return clean + (with_rain(clean, seed) - clean) // 5
+
+
+def parallax_clip():
+    far, near = scene(0, 128, 200), scene(1, 128, 200)
+    clean = [np.vstack([far[:64, t : t + 160], near[64:, 20 - 4 * t : 180 - 4 * t]]) for t in range(5)]
+    return [with_rain(frame, seed) for seed, frame in enumerate(clean)], clean
 
 
 def gains(derainer, rainy, clean):
@@ -117,28 +123,25 @@ def test_the_pose_heads_trust_is_trained(derainer, monkeypatch):
 
 
 def test_the_flow_follows_what_the_pose_cannot(derainer, monkeypatch):
-    far, near = scene(0, 128, 200), scene(1, 128, 200)
-    clean = [np.vstack([far[:64, t : t + 160], near[64:, 20 - 4 * t : 180 - 4 * t]]) for t in range(5)]
-    rainy = [with_rain(frame, seed) for seed, frame in enumerate(clean)]
+    rainy, clean = parallax_clip()
     followed = gains(derainer, rainy, clean)[2]
     monkeypatch.setattr(flow, "dense_motion", lambda _, __, pose, size: warping.Motion.rigid(pose, size))
     print("FLOW", followed, gains(derainer, rainy, clean)[2])
     assert followed > gains(derainer, rainy, clean)[2] + 0.5
 
 
-@pytest.mark.parametrize("block", ["near", "far"])
-def test_each_attention_block_helps(derainer, monkeypatch, block):
-    clip = rainy_clip(np.arange(5), height=96, width=128)
-    attended = np.mean(gains(derainer, *clip))
-    monkeypatch.setattr(getattr(derainer.network, block).out, "forward", torch.zeros_like)
-    print("ATT", attended, np.mean(gains(derainer, *clip)))
-    assert attended > np.mean(gains(derainer, *clip)) + 0.05
+def test_attention_helps(derainer, monkeypatch):
+    rainy, clean = parallax_clip()
+    attended = np.mean(gains(derainer, rainy, clean))
+    monkeypatch.setattr(attention.LieBlock, "forward", lambda _, middle, tokens: middle)
+    print("ATT", attended, np.mean(gains(derainer, rainy, clean)))
+    assert attended > np.mean(gains(derainer, rainy, clean)) + 0.1
 
 
-def test_a_large_frame_is_restored_as_well_with_its_motion_judged_at_half_size(derainer, monkeypatch):
+def test_a_large_frame_is_restored_as_well_with_its_second_pass_at_half_size(derainer, monkeypatch):
     clip = rainy_clip(np.arange(5), shifts=3.3 * np.arange(10).reshape(5, 2))
     plain = np.mean(gains(derainer, *clip))
-    monkeypatch.setattr(warping, "LARGE", 0)
+    monkeypatch.setattr(passes, "LARGE", 0)
     print("LARGE", plain, np.mean(gains(derainer, *clip)))
     assert np.mean(gains(derainer, *clip)) > plain - 0.3
 

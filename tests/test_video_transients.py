@@ -10,7 +10,7 @@ from scenery import psnr, rainy_clip, scene, with_rain
 from derain_core import DerainError, jobs
 from derain_core.media.clip_reader import read_clip
 from derain_core.runtime import checkpoint
-from derain_core.video import warping
+from derain_core.video import passes
 from derain_core.video.network import VideoNetwork
 from derain_core.video.passes import FirstPass
 from derain_core.video.pipeline import VideoDerainer
@@ -91,7 +91,7 @@ def test_slow_snow_goes(derainer, first_pass_only):
 
 
 def test_drips_go_from_a_large_frame_too(derainer, first_pass_only, monkeypatch):
-    monkeypatch.setattr(warping, "LARGE", 0)
+    monkeypatch.setattr(passes, "LARGE", 0)
     frames = falling(8, speed=30, width=8, length=18, opacity=0.9)
     both, first = (share_left(restored(each, in_rain(frames)), frames) for each in (derainer, first_pass_only))
     print("DRIP", both, first)
@@ -101,10 +101,9 @@ def test_drips_go_from_a_large_frame_too(derainer, first_pass_only, monkeypatch)
 def test_even_snow_is_not_taken_for_the_scene(derainer):
     frames = falling(500, speed=3, width=2, length=2, opacity=0.6, behind=STILL // 3)
     drafts = FirstPass(derainer.network, derainer.device)(dict(enumerate(frames[:5])), range(2, 3), 256)
-    still = warping.Motion.rigid(torch.zeros(2, 3), (HEIGHT, WIDTH)).coarse_grid(torch.tensor([True, True]))
     assert drafts[0].step[1:].abs().max() < 0.25
-    print("SNOW", (drafts[0].grid - still)[:, 1].abs().mean() * HEIGHT / 2)
-    assert (drafts[0].grid - still)[:, 1].abs().mean() * HEIGHT / 2 < 1  # pixels: nor does the flow fall with it
+    print("SNOW", share_left(restored(derainer, frames), frames, STILL // 3))
+    assert share_left(restored(derainer, frames), frames, STILL // 3) < 0.03  # nor does the flow fall with it
 
 
 def test_wide_drips_go_from_every_frame_and_their_tint_with_them(derainer, first_pass_only):

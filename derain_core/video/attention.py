@@ -78,7 +78,9 @@ class LieBlock(nn.Module):
         query_tail = self.bias_scale[:, None, None] * F.pad(points[:, None, band], (0, 1), value=1.0)
 
         asked = self.norm(to_windows(tokens.features[:, near], self.window).flatten(1, 2))
-        query, key = self._split(self.query(self.norm(asking))) / KEY**0.5, self._split(self.key(asked))
+        query = self._split(self.query(self.norm(asking))) / KEY**0.5
+        asked = asked.to(query.dtype)  # once, rather than by each layer
+        key = self._split(self.key(asked))
         query = torch.cat([query, query_tail.to(key.dtype)], -1)
         key = torch.cat([key, key_tail[:, None].expand(-1, self.heads, -1, -1).to(key.dtype)], -1)
         return query, key, self._split(self.value(asked))

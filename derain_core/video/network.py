@@ -117,10 +117,11 @@ class VideoNetwork(Network):
             none = Motion(torch.zeros_like(found.pose), torch.zeros_like(found.flow), found.size)
             applied, mask = found if self.config["warp"] else none, usable[:, None, None, None]
 
-            features, seen = applied.warp(neighbours.tokens)
-            unmoved, roll = none.positions(features), poses[:, 0] * usable
-            positions = torch.where(mask, applied.positions(features), unmoved)
-            features = _with_centre(features.mul_(mask & seen), centres.tokens).flatten(0, 1)
+            unmoved, roll = none.positions(neighbours.tokens), poses[:, 0] * usable
+            positions = torch.where(mask, applied.positions(neighbours.tokens), unmoved)
+            grid = warping.to_grid(positions, found.size)
+            features = warping.sample(neighbours.tokens, grid).mul_(warping.inside(grid).float() * mask)
+            features = _with_centre(features, centres.tokens).flatten(0, 1)
             window = Tokens(
                 features.contiguous(memory_format=torch.channels_last).unflatten(0, (-1, FRAMES)),  # quick to window
                 _with_centre(positions, unmoved[::NEIGHBOURS]),

@@ -17,6 +17,7 @@ from derain_core.video.network import MULTIPLE, NEIGHBOURS, Aligned, Embedded, V
 from derain_core.video.warping import Motion
 
 Pairs = list[tuple[int, int | None]]  # a frame, and another that it looks at
+LARGE = 1_500_000  # pixels. In such a frame drips and flakes are large too, and the second pass runs at half size.
 BEFORE = windows.NEAR.index(-1)
 
 
@@ -47,7 +48,6 @@ class Held:
     step: Tensor  # 3: the pose of the frame before
     embedded: dict[bool, tuple[Tensor, Tensor]] = field(default_factory=dict)  # pixels and tokens, squeezed or not
     rains: bool | None = None
-
 
 
 def _low_precision(device: torch.device) -> ExitStack:
@@ -129,7 +129,7 @@ class FirstPass:
     def align(self, batch: Sequence[int], squeezed: bool = False) -> Aligned:
         others, present, poses = self._neighbours(batch, windows.NEAR)
         centres, neighbours = (self._embedded(each, squeezed) for each in (batch, others))
-        levels = len(centres.pyramid) - warping.is_large(self._size)
+        levels = len(centres.pyramid)
         if squeezed:
             levels = max(sum(min(level.shape[-2:]) <= dryness.FLOW_SIDE for level in centres.pyramid[:-1]), 1)
         references = [level.repeat_interleave(NEIGHBOURS, 0) for level in centres.pyramid[:levels]]
@@ -215,7 +215,7 @@ class SecondPass:
         wet = [index for index in batch if drafts[index].wetness is not None]
         if (network := self.fusion) is None or not wet:
             return fused
-        large = warping.is_large(fused.shape[-2:])
+        large = fused[0, 0].numel() > LARGE
         choice = choice_for({i: draft.halved if large else draft for i, draft in drafts.items()}, wet)
         changes = _tiled(lambda tile: network(choice.within(tile))[0], choice.rainy[0], side)
         if large:

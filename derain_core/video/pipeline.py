@@ -20,7 +20,7 @@ from derain_core.video.diagnostics import AttentionMaps, attention_maps
 from derain_core.video.network import VideoNetwork
 from derain_core.video.passes import Draft, FirstPass, SecondPass
 
-TILE = 1344
+TILE = 1920
 FIRST_RESULT = 10  # frames that are read before it, at most, at default strength
 CPU_BATCH = 4  # frames, at most; a larger batch would only add to the delay
 Item = TypeVar("Item")

@@ -30,7 +30,7 @@ def unpack(frames: Frames) -> Tensor:
         return frames if isinstance(frames, Tensor) else torch.stack(list(frames))
     floats = torch.empty(len(frames), *frames[0].shape, device=frames[0].device)
     for target, frame in zip(floats, frames, strict=True):
-        target.copy_(frame).mul_(1 / torch.iinfo(frame.dtype).max)
+        target.copy_(frame).mul_(1 / torch.iinfo(frame.dtype).max)  # a dry frame keeps its own depth
     return floats
 
 

@@ -20,12 +20,6 @@ Size = Sequence[int]  # height and width
 FLOW_STRIDE = 8  # pixels for each dense motion vector
 OUT_OF_VIEW = 2.0  # a place on a grid
 KERNEL_REACH = 3  # pixels, of bicubic interpolation
-LARGE = 1_500_000  # pixels
-
-
-def is_large(size: Size) -> bool:
-    """A large frame shows the same things with more pixels, so what moves in it can be judged at half its size."""
-    return size[0] * size[1] > LARGE
 
 
 def axes(like: Tensor, size: Sequence[float]) -> tuple[Tensor, Tensor]:
@@ -118,7 +112,8 @@ def warp(frames: Frames, coarse: Tensor, mode: str = "bicubic") -> tuple[Tensor,
 
 def _span(places: np.ndarray, length: int) -> slice:
     """The pixels along one axis that interpolation at `places` reads."""
-    first, last = np.clip([places.min() - KERNEL_REACH, places.max() + KERNEL_REACH], 0, length - 1).astype(int)
+    ends = places.min() - KERNEL_REACH, places.max() + KERNEL_REACH
+    first, last = (int(min(max(end, 0), length - 1)) for end in ends)
     return slice(first, last + 1)
 
 
