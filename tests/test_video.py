@@ -118,7 +118,6 @@ def test_the_pose_heads_trust_is_trained(derainer, monkeypatch):
 
     trained = error()
     monkeypatch.setattr(derainer.network.pose.trust, "forward", lambda evidence: 0 * evidence[:, :1])
-    print("TRUST", trained, error())
     assert trained < error()
 
 
@@ -126,7 +125,6 @@ def test_the_flow_follows_what_the_pose_cannot(derainer, monkeypatch):
     rainy, clean = parallax_clip()
     followed = gains(derainer, rainy, clean)[2]
     monkeypatch.setattr(flow, "dense_motion", lambda _, __, pose, size: warping.Motion.rigid(pose, size))
-    print("FLOW", followed, gains(derainer, rainy, clean)[2])
     assert followed > gains(derainer, rainy, clean)[2] + 0.5
 
 
@@ -134,16 +132,15 @@ def test_attention_helps(derainer, monkeypatch):
     rainy, clean = parallax_clip()
     attended = np.mean(gains(derainer, rainy, clean))
     monkeypatch.setattr(attention.LieBlock, "forward", lambda _, middle, tokens: middle)
-    print("ATT", attended, np.mean(gains(derainer, rainy, clean)))
     assert attended > np.mean(gains(derainer, rainy, clean)) + 0.1
 
 
-def test_a_large_frame_is_restored_as_well_with_its_second_pass_at_half_size(derainer, monkeypatch):
-    clip = rainy_clip(np.arange(5), shifts=3.3 * np.arange(10).reshape(5, 2))
-    plain = np.mean(gains(derainer, *clip))
+def test_a_second_pass_at_half_size_keeps_the_fine_detail(derainer, monkeypatch):
+    clip = rainy_clip(np.arange(5), shifts=3.3 * np.arange(10).reshape(5, 2), height=96, width=128)
     monkeypatch.setattr(passes, "LARGE", 0)
-    print("LARGE", plain, np.mean(gains(derainer, *clip)))
-    assert np.mean(gains(derainer, *clip)) > plain - 0.3
+    halved = np.mean(gains(derainer, *clip))
+    monkeypatch.setattr(derainer.network, "fusion", None)
+    assert halved > np.mean(gains(derainer, *clip))
 
 
 def test_a_still_camera_reads_zero(derainer):
@@ -280,7 +277,6 @@ def test_the_lie_bias_turns_attention_away_from_a_rolled_frame(derainer, monkeyp
 
     biased = odds()
     monkeypatch.setattr(network, "Tokens", lambda *parts: attention.Tokens(*parts[:2], 0 * parts[2]))
-    print("LIE", biased, odds())
     assert biased < 0.85 * odds()
 
 

@@ -21,8 +21,7 @@ def repeated(frames, counts):
 
 
 def lengths(frames):
-    copies = [is_copy for _, is_copy in repeats.marked(frames)]
-    return np.diff(np.flatnonzero(np.logical_not([*copies, False]))).tolist()
+    return [len(run) for run in repeats.runs(frames)]
 
 
 def drizzle(count):
@@ -52,8 +51,8 @@ def test_drizzle_between_large_drips_is_no_copy():
 
 def test_a_frozen_stream_is_not_hoarded():
     frames = rainy_clip(np.zeros(2), height=64, width=96)[0]
-    marked = repeats.marked(itertools.chain(frames, itertools.repeat(frames[-1])))
-    assert not any(is_copy for _, is_copy in itertools.islice(marked, 30))
+    runs = repeats.runs(itertools.chain(frames, itertools.repeat(frames[-1])))
+    assert max(map(len, itertools.islice(runs, 30))) == 1
 
 
 @pytest.mark.parametrize("times", [2, 3])

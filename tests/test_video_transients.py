@@ -94,7 +94,6 @@ def test_drips_go_from_a_large_frame_too(derainer, first_pass_only, monkeypatch)
     monkeypatch.setattr(passes, "LARGE", 0)
     frames = falling(8, speed=30, width=8, length=18, opacity=0.9)
     both, first = (share_left(restored(each, in_rain(frames)), frames) for each in (derainer, first_pass_only))
-    print("DRIP", both, first)
     assert both < min(first / 2, 0.15)
 
 
@@ -102,7 +101,6 @@ def test_even_snow_is_not_taken_for_the_scene(derainer):
     frames = falling(500, speed=3, width=2, length=2, opacity=0.6, behind=STILL // 3)
     drafts = FirstPass(derainer.network, derainer.device)(dict(enumerate(frames[:5])), range(2, 3), 256)
     assert drafts[0].step[1:].abs().max() < 0.25
-    print("SNOW", share_left(restored(derainer, frames), frames, STILL // 3))
     assert share_left(restored(derainer, frames), frames, STILL // 3) < 0.03  # nor does the flow fall with it
 
 

@@ -52,7 +52,8 @@ class Held:
 
 def _low_precision(device: torch.device) -> ExitStack:
     """As on a GPU, and in bfloat16 on a CPU that has instructions for it. The picture itself stays in single."""
-    native = device.type == "cpu" and getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16", False)
+    capabilities: Callable[[], Mapping[str, bool]] = getattr(torch.cpu, "get_capabilities", dict)  # not in older torch
+    native = device.type == "cpu" and capabilities().get("avx512_bf16", False)
     stack = ExitStack()
     stack.enter_context(torch.autocast("cpu", torch.bfloat16, enabled=native))
     stack.enter_context(devices.half_precision(device))

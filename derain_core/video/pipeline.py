@@ -135,7 +135,8 @@ class VideoDerainer:
         budget = replace(self._budget)  # a copy, so that one shortage of memory does not last
         if on_cpu := self.device.type == "cpu":
             budget.batch_pixels = min(budget.batch_pixels, CPU_BATCH * height * width)
-        first = FirstPass(self.network, self.device, skip_dry=on_cpu)
+        # A GPU would have to be waited for at each probe. Above strength 1, more than rain is to go.
+        first = FirstPass(self.network, self.device, skip_dry=on_cpu and controls.strength <= 1)
         second = SecondPass(self.network, controls.strength)
 
         def distinct() -> Iterator[np.ndarray]:

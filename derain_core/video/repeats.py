@@ -72,6 +72,18 @@ def marked(frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, bool]]:
         past.append(change)
 
 
+def runs(frames: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    """Each new frame with the copies that follow it."""
+    run: list[np.ndarray] = []
+    for frame, is_copy in marked(frames):
+        if run and not is_copy:
+            yield run
+            run = []
+        run.append(frame)
+    if run:
+        yield run
+
+
 def restore_copy(copy: np.ndarray, twin: np.ndarray, restored: np.ndarray) -> np.ndarray:
     """A copy takes its `twin`'s result around the rain, and keeps its own pixels elsewhere."""
     rain = cv2.cvtColor(cv2.absdiff(twin, restored), cv2.COLOR_RGB2GRAY) > _level(twin)

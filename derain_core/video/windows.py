@@ -1,6 +1,7 @@
 """Which frames a frame is restored from. Imports no torch, for the report's sake."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def spread(index: int, count: int, reach: int) -> list[int]:
 
 def attended(frames: Sequence[np.ndarray], index: int) -> list[int | None]:
     """The places in `frames`, which may repeat, of the five that the attention of frames[index] sees."""
-    firsts = [place for place, (_, is_copy) in enumerate(repeats.marked(frames)) if not is_copy]
+    *firsts, _ = accumulate(map(len, repeats.runs(frames)), initial=0)
     own = sum(first <= index for first in firsts) - 1
     firsts[own] = index
     return [None if i is None else firsts[i] for i in neighbours(own, len(firsts), sorted((0, *NEAR)))]
