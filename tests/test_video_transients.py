@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from scenery import psnr, rainy_clip, scene, with_rain
 
