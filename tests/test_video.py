@@ -143,6 +143,18 @@ def test_a_second_pass_at_half_size_keeps_the_fine_detail(derainer, monkeypatch)
     assert halved > np.mean(gains(derainer, *clip))
 
 
+def test_the_ways_of_sparing_memory_give_the_same_frames(derainer, monkeypatch):
+    rainy, clean = rainy_clip(3 * np.arange(9), height=64, width=96)
+    monkeypatch.setattr(passes, "LARGE", 0)
+    monkeypatch.setattr(derainer._budget, "batch_pixels", 0)
+    frames = clean[:4] + rainy[4:]
+    with monkeypatch.context() as patch:
+        patch.setattr(passes.SecondPass, "spent", lambda _, drafts, index: drafts[index])
+        roomy = np.array(restored(derainer, frames))
+    monkeypatch.setattr(passes, "HUGE", 0)
+    assert psnr(np.array(restored(derainer, frames)), roomy) > 60
+
+
 def test_a_still_camera_reads_zero(derainer):
     assert max(abs(frame.angle_deg) for frame in derainer.stream(rainy_clip(np.zeros(8))[0])) < 0.05
 

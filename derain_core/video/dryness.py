@@ -5,6 +5,7 @@ pass looks at the whole frame, squeezed to a quarter of its height, where a fall
 """
 
 import cv2
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -35,8 +36,8 @@ def squeezed(frame: Tensor) -> Tensor:
     """A packed frame with fewer rows, on a CPU."""
     height, width = frame.shape[-2:]
     rows = MULTIPLE * -(-height // (SQUEEZE * MULTIPLE))
-    tall = frame.numpy().reshape(-1, width)
-    return torch.from_numpy(cv2.resize(tall, (width, 3 * rows), interpolation=cv2.INTER_AREA)).view(3, rows, width)
+    shrunk = [cv2.resize(plane, (width, rows), interpolation=cv2.INTER_AREA) for plane in frame.numpy()]
+    return torch.from_numpy(np.stack(shrunk))
 
 
 def _evidence(rain: Tensor, aligned: Aligned) -> Tensor:

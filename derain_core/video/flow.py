@@ -78,13 +78,17 @@ def dense_motion(references: list[Tensor], others: list[Tensor], pose: Tensor, s
     return Motion(pose, flow, size)
 
 
-def same_shot(references: list[Tensor], others: list[Tensor], found: Motion) -> Tensor:
+def cut_level(pyramid: list[Tensor]) -> Tensor:
+    """The level, an eighth of the size, on which `same_shot` judges."""
+    return pyramid[max(len(pyramid) - 3, 0)]
+
+
+def same_shot(reference: Tensor, other: Tensor, found: Motion) -> Tensor:
     """N bools, false across a cut: even aligned, the two pictures are far apart and hardly correlated.
 
     Either of the pyramid's channels may vouch for the shot: over a dull scene, drips dominate the plain one.
     """
-    level = max(len(references) - 3, 0)
-    reference, (warped, seen) = references[level], found.warp(others[level])
+    warped, seen = found.warp(other)
 
     def mean(values: Tensor) -> Tensor:
         return (values * seen).sum((2, 3), keepdim=True) / seen.sum((2, 3), keepdim=True).clamp(min=1)

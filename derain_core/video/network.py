@@ -25,11 +25,10 @@ MULTIPLE = 16  # of a frame's height and width
 
 @dataclass(frozen=True)
 class Embedded:
-    """All that depends on one frame alone, for N frames."""
+    """N frames and their tokens."""
 
     frames: Frames
-    tokens: Tensor
-    pyramid: list[Tensor]
+    tokens: Sequence[Tensor] | Tensor  # each C×h×w
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,17 @@ class Aligned:
 def _with_centre(neighbours: Tensor, centre: Tensor) -> Tensor:
     split = neighbours.unflatten(0, (-1, NEIGHBOURS))
     return torch.cat([split[:, :CENTRE], centre[:, None], split[:, CENTRE:]], 1)
+
+
+def _warped_tokens(centres: Embedded, neighbours: Embedded, grid: Tensor) -> Tensor:
+    """N×T×C×h×w, filled a place at a time to spare memory, and channels-last, which is quick to cut into windows."""
+    width, rows, columns = centres.tokens[0].shape
+    window = grid.new_empty(len(centres.tokens), FRAMES, rows, columns, width).movedim(-1, 2)
+    window[:, CENTRE] = torch.stack(list(centres.tokens))
+    for place in range(NEIGHBOURS):
+        tokens, part = torch.stack(list(neighbours.tokens[place::NEIGHBOURS])).float(), grid[place::NEIGHBOURS]
+        window[:, place + (place >= CENTRE)] = warping.sample(tokens, part) * warping.inside(part).float()
+    return window
 
 
 def _decoder_input(aligned: Aligned) -> Tensor:
@@ -94,39 +104,37 @@ class VideoNetwork(Network):
 
     def tokenise(self, frames: Tensor) -> Tensor:
         """Frames are N×3×H×W in [0, 1]."""
-        return self.patches(frames.mul(4).sub_(2)).float()
+        return self.patches(frames.mul(4).sub_(2))
 
     def embed(self, frames: Tensor) -> Embedded:
-        return Embedded(frames, self.tokenise(frames), motion.pyramid(frames))
+        return Embedded(frames, self.tokenise(frames))
 
-    def align(self, centres: Embedded, neighbours: Embedded, present: Tensor, known: Motion | None = None) -> Aligned:
-        """N centre frames, and their 4N neighbours in order of time. Those that are not `present` are ignored.
-
-        The neighbours' motion is solved for, unless it is `known`.
-        """
-        references = [level.repeat_interleave(NEIGHBOURS, 0) for level in centres.pyramid]
+    def align(self, centres: Embedded, neighbours: Embedded, present: Tensor) -> Aligned:
+        """N centre frames, and their 4N neighbours in order of time. Those that are not `present` are ignored."""
+        size = centres.frames[0].shape[-2:]
         with torch.autocast("cuda", enabled=False):  # half precision cannot hold sub-pixel positions
-            if known is None:
-                size = centres.frames[0].shape[-2:]
-                poses = self.pose(references, neighbours.pyramid, size)
-                found = flow.dense_motion(references, neighbours.pyramid, poses.detach(), size)
-            else:
-                poses, found = known.pose, known
-            usable = flow.same_shot(references, neighbours.pyramid, found) & present
-            found = replace(found, flow=warping.resize(found.flow, centres.tokens))
-            none = Motion(torch.zeros_like(found.pose), torch.zeros_like(found.flow), found.size)
-            applied, mask = found if self.config["warp"] else none, usable[:, None, None, None]
+            references = motion.pyramid(planes.unpack(centres.frames))
+            references = [level.repeat_interleave(NEIGHBOURS, 0) for level in references]
+            others = motion.pyramid(planes.unpack(neighbours.frames))
+            poses = self.pose(references, others, size)
+            found = flow.dense_motion(references, others, poses.detach(), size)
+            usable = flow.same_shot(flow.cut_level(references), flow.cut_level(others), found) & present
+            return self.arrange(centres, neighbours, replace(found, pose=poses), usable)
 
-            unmoved, roll = none.positions(neighbours.tokens), poses[:, 0] * usable
-            positions = torch.where(mask, applied.positions(neighbours.tokens), unmoved)
-            grid = warping.to_grid(positions, found.size)
-            features = warping.sample(neighbours.tokens, grid).mul_(warping.inside(grid).float() * mask)
-            features = _with_centre(features, centres.tokens).flatten(0, 1)
-            window = Tokens(
-                features.contiguous(memory_format=torch.channels_last).unflatten(0, (-1, FRAMES)),  # quick to window
-                _with_centre(positions, unmoved[::NEIGHBOURS]),
-                _with_centre(roll, torch.zeros_like(roll[::NEIGHBOURS])),
-            )
+    def arrange(self, centres: Embedded, neighbours: Embedded, found: Motion, usable: Tensor) -> Aligned:
+        """`align`, where the motion is known. It may be that of the same frames at another size."""
+        roll = found.pose[:, 0] * usable
+        found = Motion(found.pose.detach(), warping.resize(found.flow, centres.tokens[0]), found.size)
+        none = Motion(torch.zeros_like(found.pose), torch.zeros_like(found.flow), found.size)
+        applied, mask = found if self.config["warp"] else none, usable[:, None, None, None]
+        unmoved = none.positions(centres.tokens[0])
+        positions = torch.where(mask, applied.positions(unmoved), unmoved)
+        grid = torch.where(mask, warping.to_grid(positions, found.size), warping.OUT_OF_VIEW)
+        window = Tokens(
+            _warped_tokens(centres, neighbours, grid),
+            _with_centre(positions, unmoved[::NEIGHBOURS]),
+            _with_centre(roll, torch.zeros_like(roll[::NEIGHBOURS])),
+        )
         return Aligned(planes.unpack(centres.frames), neighbours.frames, applied.coarse_grid(usable), window, usable)
 
     def restore(self, aligned: Aligned) -> Tensor:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from derain_core.runtime import devices, tiling, transfer
+from derain_core.runtime import devices, heap, tiling, transfer
 from derain_core.video import dryness, flow, fusion, motion, planes, warping, windows
 from derain_core.video.fusion import Choice, Views
 from derain_core.video.network import MULTIPLE, NEIGHBOURS, Aligned, Embedded, VideoNetwork
@@ -18,6 +17,7 @@ from derain_core.video.warping import Motion
 
 Pairs = list[tuple[int, int | None]]  # a frame, and another that it looks at
 LARGE = 1_500_000  # pixels. In such a frame drips and flakes are large too, and the second pass runs at half size.
+HUGE = 3_000_000  # pixels, above which some time is given up for memory
 BEFORE = windows.NEAR.index(-1)
 
 
@@ -32,7 +32,6 @@ class Draft:
     wetness: Tensor | None = None  # 1×1×1. This and `grid` are None for a dry frame, which neither pass changes.
     grid: Tensor | None = None  # coarse: where it lies in the frames of `fusion.FOLLOWED`
 
-    @cached_property
     def halved(self) -> "Draft":
         rainy, restored = (planes.pack(planes.halved(planes.unpack([each])))[0] for each in (self.rainy, self.restored))
         grid = None if self.grid is None else warping.halved_grid(self.grid)
@@ -58,6 +57,12 @@ def _low_precision(device: torch.device) -> ExitStack:
     stack.enter_context(torch.autocast("cpu", torch.bfloat16, enabled=native))
     stack.enter_context(devices.half_precision(device))
     return stack
+
+
+def _tidy(frame: Tensor) -> None:
+    """Between the stages of a huge frame, or the gaps that they leave in the heap would add half to the memory."""
+    if frame.is_cpu and frame[0].numel() > HUGE:
+        heap.release_freed_memory()
 
 
 def _tiled(work: Callable[[tiling.Tile], Tensor], frame: Tensor, side: int) -> Tensor:
@@ -96,8 +101,8 @@ class FirstPass:
         self.network, self.device, self.skip_dry = network, device, skip_dry
         self._held: dict[int, Held] = {}
 
-    def _pyramid(self, indices: Sequence[int]) -> list[Tensor]:
-        return [torch.cat(parts) for parts in zip(*(self._held[i].pyramid for i in indices), strict=True)]
+    def _pyramid(self, indices: Sequence[int], levels: int) -> list[Tensor]:
+        return [torch.cat(parts) for parts in zip(*(self._held[i].pyramid[:levels] for i in indices), strict=True)]
 
     def take_in(self, frames: Mapping[int, np.ndarray]) -> None:
         """These replace the frames that were held."""
@@ -105,6 +110,8 @@ class FirstPass:
         if not (new := sorted(set(frames) - set(self._held))):
             return
         packed = [planes.upload(frames[index], self.device, MULTIPLE) for index in new]
+        if packed[0][0].numel() <= HUGE:  # planes are quicker to read, but a second copy of the frame
+            packed = [frame.contiguous() for frame in packed]
         pyramids = [motion.pyramid(planes.unpack([frame])) for frame in packed]
         before = self._held[new[0] - 1].pyramid if self._held else pyramids[0]
         levels = [torch.cat(parts) for parts in zip(before, *pyramids, strict=True)]
@@ -117,9 +124,9 @@ class FirstPass:
             if squeezed not in held.embedded:
                 frame = dryness.squeezed(held.frame) if squeezed else held.frame
                 with _low_precision(self.device):
-                    held.embedded[squeezed] = frame, self.network.tokenise(planes.unpack([frame]))
+                    held.embedded[squeezed] = frame, self.network.tokenise(planes.unpack([frame]))[0]
         frames, tokens = zip(*(self._held[index].embedded[squeezed] for index in indices), strict=True)
-        return Embedded(frames, torch.cat(tokens), self._pyramid(indices))
+        return Embedded(frames, tokens)
 
     def _neighbours(self, batch: Sequence[int], offsets: Sequence[int]) -> tuple[list[int], Tensor, Tensor]:
         """Their numbers, whether they are present, and their poses."""
@@ -129,17 +136,24 @@ class FirstPass:
 
     def align(self, batch: Sequence[int], squeezed: bool = False) -> Aligned:
         others, present, poses = self._neighbours(batch, windows.NEAR)
-        centres, neighbours = (self._embedded(each, squeezed) for each in (batch, others))
-        levels = len(centres.pyramid)
+        pyramid = self._held[batch[0]].pyramid
+        levels = len(pyramid)
         if squeezed:
-            levels = max(sum(min(level.shape[-2:]) <= dryness.FLOW_SIDE for level in centres.pyramid[:-1]), 1)
-        references = [level.repeat_interleave(NEIGHBOURS, 0) for level in centres.pyramid[:levels]]
-        found = flow.dense_motion(references, neighbours.pyramid[:levels], poses, self._size)
-        return self.network.align(centres, neighbours, present, found)
+            levels = max(sum(min(level.shape[-2:]) <= dryness.FLOW_SIDE for level in pyramid[:-1]), 1)
+        # Huge frames go one pair at a time, to spare memory.
+        owners, count = [own for own in batch for _ in windows.NEAR], 1 if self._size.numel() > HUGE else len(others)
+        flows = []
+        for part in (slice(start, start + count) for start in range(0, len(others), count)):
+            pyramids = self._pyramid(owners[part], levels), self._pyramid(others[part], levels)
+            flows.append(flow.dense_motion(*pyramids, poses[part], self._size).flow)
+        found = Motion(poses, torch.cat(flows), self._size)
+        own, other = (torch.cat([flow.cut_level(self._held[i].pyramid) for i in each]) for each in (owners, others))
+        usable = flow.same_shot(own, other, found) & present
+        return self.network.arrange(self._embedded(batch, squeezed), self._embedded(others, squeezed), found, usable)
 
     def _shows_rain(self, index: int, side: int) -> bool:
         others, _, poses = self._neighbours([index], (-1, 1))
-        grey, views = (self._pyramid(each)[-1][:, :1] for each in ([index], others))
+        grey, views = (torch.cat([self._held[i].pyramid[-1][:, :1] for i in each]) for each in ([index], others))
         if dryness.plainly_rains(grey, views, Motion.rigid(poses, self._size)):
             return True
         aligned = self.align([index], squeezed=True)
@@ -160,7 +174,9 @@ class FirstPass:
 
     def _restored(self, batch: Sequence[int], side: int) -> list[Draft]:
         aligned, rainy = self.align(batch), [self._held[i].frame for i in batch]
+        _tidy(rainy[0])
         rain = _tiled(lambda tile: self.network.restore(aligned.within(tile)), rainy[0], side)
+        _tidy(rainy[0])
         restored, joined = planes.pack(aligned.centre.sub_(rain)), aligned.usable[BEFORE::NEIGHBOURS]
         steps = torch.stack([self._held[i].step for i in batch]) * joined[:, None]
         grids = aligned.grid.unflatten(0, (-1, NEIGHBOURS))[:, BEFORE : BEFORE + len(fusion.FOLLOWED)]
@@ -210,25 +226,39 @@ class SecondPass:
     def __init__(self, network: VideoNetwork, strength: float) -> None:
         self.fusion, self.extra = network.fusion, max(float(strength) - 1, 0)
         self.reach = fusion.STILL_REACH if self.extra else max(fusion.FAR) if self.fusion else 0
+        self._halved: dict[int, Draft] = {}
+
+    def _at_half_size(self, drafts: Mapping[int, Draft]) -> Mapping[int, Draft]:
+        self._halved = {i: self._halved.get(i) or draft.halved() for i, draft in drafts.items()}
+        return self._halved
+
+    def spent(self, drafts: Mapping[int, Draft], index: int) -> Draft:
+        """All that is still needed of a frame whose result is out."""
+        return drafts[index] if self.extra else self._halved.get(index, drafts[index])
 
     def _fused(self, drafts: Mapping[int, Draft], batch: range, side: int) -> Tensor:
         fused = planes.unpack([drafts[i].restored for i in batch])
         wet = [index for index in batch if drafts[index].wetness is not None]
-        if (network := self.fusion) is None or not wet:
+        if (network := self.fusion) is None:
             return fused
-        large = fused[0, 0].numel() > LARGE
-        choice = choice_for({i: draft.halved if large else draft for i, draft in drafts.items()}, wet)
+        if large := fused[0, 0].numel() > LARGE:
+            drafts = self._at_half_size(drafts)
+        if not wet:
+            return fused
+        choice = choice_for(drafts, wet)
         changes = _tiled(lambda tile: network(choice.within(tile))[0], choice.rainy[0], side)
-        if large:
-            changes = F.interpolate(changes, scale_factor=2, mode="bilinear")
-        for index, change in zip(wet, changes, strict=True):
-            fused[index - batch.start] += change
+        for index, change in zip(wet, changes.split(1), strict=True):
+            fused[index - batch.start] += (F.interpolate(change, scale_factor=2, mode="bilinear") if large else change)[
+                0
+            ]
         return fused
 
     @torch.no_grad()
     def __call__(self, drafts: Mapping[int, Draft], batch: range, side: int) -> Tensor:
         """N×3×H×W, still padded."""
+        _tidy(drafts[batch.start].rainy)
         fused = self._fused(drafts, batch, side)
+        _tidy(fused[0])
         if not self.extra:
             return fused
         pairs: Pairs = [(own, i) for own in batch for i in windows.spread(own, max(drafts) + 1, self.reach)]

@@ -18,9 +18,9 @@ from derain_core.video import repeats, windows
 from derain_core.video.controls import Controls
 from derain_core.video.diagnostics import AttentionMaps, attention_maps
 from derain_core.video.network import VideoNetwork
-from derain_core.video.passes import Draft, FirstPass, SecondPass
+from derain_core.video.passes import HUGE, Draft, FirstPass, SecondPass
 
-TILE = 1920
+TILE, HUGE_TILE = 1920, 1152  # 1080p is one tile
 FIRST_RESULT = 10  # frames that are read before it, at most, at default strength
 CPU_BATCH = 4  # frames, at most; a larger batch would only add to the delay
 Item = TypeVar("Item")
@@ -135,6 +135,7 @@ class VideoDerainer:
         budget = replace(self._budget)  # a copy, so that one shortage of memory does not last
         if on_cpu := self.device.type == "cpu":
             budget.batch_pixels = min(budget.batch_pixels, CPU_BATCH * height * width)
+            budget.side = min(budget.side, HUGE_TILE if height * width > HUGE else TILE)
         # A GPU would have to be waited for at each probe. Above strength 1, more than rain is to go.
         first = FirstPass(self.network, self.device, skip_dry=on_cpu and controls.strength <= 1)
         second = SecondPass(self.network, controls.strength)
@@ -152,6 +153,7 @@ class VideoDerainer:
             pixels = transfer.to_levels(second(drafts, batch, side)[..., :height, :width], dtype)
             rolls = torch.stack([drafts[i].step[0] for i in batch])
             downloads = transfer.download(pixels), transfer.download(rolls)
+            drafts |= {index: second.spent(drafts, index) for index in batch}
             return Queued([waiting.popleft() for _ in batch], *downloads)
 
         # The two passes' batches end in step, so no draft is made before it is needed.

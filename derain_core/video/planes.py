@@ -15,6 +15,8 @@ Frames = Sequence[Tensor] | Tensor  # each 3×H×W: floats in [0, 1], or packed 
 def upload(pixels: np.ndarray, device: torch.device, multiple: int) -> Tensor:
     """H×W×3 levels to a packed frame, padded to a `multiple` of its sides."""
     levels = transfer.upload(pixels, device).permute(2, 0, 1)
+    if not any(side % multiple for side in pixels.shape[:2]):
+        return levels
     floats = levels[None].to(torch.float32, memory_format=torch.contiguous_format)  # torch cannot pad uint16
     return pad_to_multiple(floats, multiple)[0].to(levels.dtype)
 
