@@ -135,11 +135,12 @@ def test_attention_helps(derainer, monkeypatch):
     assert attended > np.mean(gains(derainer, rainy, clean)) + 0.1
 
 
-def test_a_second_pass_at_half_size_keeps_the_fine_detail(derainer, monkeypatch):
+def test_a_second_pass_at_half_size_keeps_the_fine_detail(monkeypatch):
+    derainer = VideoDerainer("cpu")
     clip = rainy_clip(np.arange(5), shifts=3.3 * np.arange(10).reshape(5, 2), height=96, width=128)
     monkeypatch.setattr(passes, "LARGE", 0)
     halved = np.mean(gains(derainer, *clip))
-    monkeypatch.setattr(derainer.network, "fusion", None)
+    derainer.network.fusion = None
     assert halved > np.mean(gains(derainer, *clip))
 
 
