@@ -260,7 +260,7 @@ def test_a_paused_player_holds_up_the_input(tmp_path, inverter, monkeypatch):
 
 
 def test_frames_are_derained_as_they_come_from_a_reused_buffer():
-    (rainy, clean), read = rainy_clip(np.zeros(26), height=64, width=96)[:2], []
+    (rainy, clean), read = rainy_clip(np.zeros(16), height=64, width=96)[:2], []
 
     def capture():
         buffer = np.empty_like(rainy[0])
@@ -272,7 +272,7 @@ def test_frames_are_derained_as_they_come_from_a_reused_buffer():
     results = derain_frames(capture(), device="cpu")
     assert not read
     first = next(results)
-    assert len(read) < len(rainy)
+    assert len(read) <= 10
     assert psnr(np.array([first, *results]), np.array(clean)) > psnr(np.array(rainy), np.array(clean)) + 3
 
 
