@@ -73,7 +73,9 @@ def test_an_image_comes_back_as_an_image_with_its_alpha():
     assert derain_photo(Image.new("RGBA", (1, 1), (0, 55, 255, 9))).getpixel((0, 0)) == (255, 200, 0, 9)
 
 
-@pytest.mark.parametrize("array", [np.zeros((4, 4, 3)), np.zeros((3, 8, 8), np.uint8), np.zeros((0, 4, 3), np.uint8)])
+@pytest.mark.parametrize(
+    "array", [np.zeros((4, 4, 3), np.int32), np.zeros((3, 8, 8), np.uint8), np.zeros((0, 4, 3), np.uint8)]
+)
 def test_an_array_that_is_no_picture_is_refused(array):
     with pytest.raises(DerainError, match="pixels must be"):
         derain_photo(array)
@@ -247,7 +249,7 @@ def test_a_name_that_is_too_long_is_a_fault(photos, tmp_path, derain, resume):
 def test_what_is_no_picture_or_path_is_a_fault(photos, tmp_path):
     with pytest.raises(DerainError, match=r"a\.bmp: is damaged or cut short"):
         derain_photo(Image.open(cut_short(photos / "a.bmp")))
-    with pytest.raises(DerainError, match="source must be a path, a file object, a Pillow image or a NumPy"):
+    with pytest.raises(DerainError, match="source must be a path, a file object, a Pillow image, an array or a"):
         derain_photo([picture()])
     with pytest.raises(DerainError, match=r"keep must be a path, .* not int"):
         derain_photo(picture(), keep=1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from derain_core import DerainError
+from derain_core import DerainError, PhotoSettings, derain_photo
 from derain_core.benchmark.inputs import draw_clip, draw_photo
 from derain_core.benchmark.interfaces import INTERFACES, Case, time_interface
 from derain_core.cli import main
@@ -39,6 +39,13 @@ def test_an_interface_leaves_its_result_on_disk(tmp_path, interface):
     with INTERFACES[interface](Case("fast", tmp_path, "cpu", None)) as call:
         call(draw_photo(tmp_path, SIZE, 0))
     assert [read_photo(path).pixels.shape for path in tmp_path.rglob("*.png")] == [(48, 64, 3)]
+
+
+def test_the_tensor_interface_reads_from_the_result(tmp_path):
+    with INTERFACES["tensor"](Case("fast", tmp_path, "cpu", None)) as call:
+        corner = call(photo := draw_photo(tmp_path, SIZE, 0))
+    expected = derain_photo(read_photo(photo).pixels, settings=PhotoSettings(preset="fast"))
+    assert corner == pytest.approx(expected[0, 0, 0] / 255, abs=0.003)
 
 
 def test_the_interfaces_in_memory_do_the_whole_job(tmp_path, inverter):

@@ -1,10 +1,11 @@
 """Checks and reads what the public calls are given."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO, TypeVar, cast
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias, TypeGuard, TypeVar, cast
 
 import numpy as np
 from PIL import Image
@@ -18,7 +19,10 @@ from derain_core.media.folders import is_folder
 from derain_core.media.mask import to_mask
 from derain_core.media.photo_reader import Picture, read_picture
 
-Mask = str | Picture | BinaryIO
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Mask: TypeAlias = "str | Picture | BinaryIO | Tensor"
 Name = TypeVar("Name", bound=str | Path | None)
 STANDARD = "-"  # as a string; Path("-") is a file
 MAX_PHOTO_BYTES = 4_000_000_000  # twice the largest photo at 16 bits with alpha; a pipe may never end
@@ -60,7 +64,13 @@ def _is_standard(value: object) -> bool:
 def to_picture(value: object, parameter: str) -> Picture | BinaryIO:
     if isinstance(value, Image.Image | np.ndarray):
         return value
-    return to_source(value, parameter, "a path, a file object, a Pillow image or a NumPy array")
+    return to_source(value, parameter, "a path, a file object, a Pillow image, an array or a tensor")
+
+
+def is_tensor_or_floats(value: object) -> TypeGuard["Tensor | np.ndarray"]:
+    """Imports no torch: whoever has a tensor has done that."""
+    is_tensor = "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+    return is_tensor or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
 
 
 @contextmanager
@@ -71,7 +81,11 @@ def readable(picture: Picture | BinaryIO) -> Iterator[Picture]:
 
 
 def read_mask(mask: Mask, parameter: str) -> np.ndarray:
-    if isinstance(mask, np.ndarray) and mask.dtype == bool:
+    if is_tensor_or_floats(mask):
+        from derain_core.api import tensors
+
+        mask = tensors.mask_levels(mask)
+    elif isinstance(mask, np.ndarray) and mask.dtype == bool:
         mask = mask * np.uint8(255)
     with readable(to_picture(mask, parameter)) as picture:
         return to_mask(read_picture(picture))

@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
+from PIL import Image
 
 from derain_core import jobs
 from derain_core.api.arguments import (
@@ -16,6 +17,7 @@ from derain_core.api.arguments import (
     cluster_at,
     for_workers,
     has_result,
+    is_tensor_or_floats,
     optional_path,
     read_mask,
     readable,
@@ -37,16 +39,50 @@ from derain_core.media.photo_writer import to_image, write_photo
 from derain_core.photo.settings import PhotoSettings
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from derain_core.photo.pipeline import PhotoDerainer
 
+Source: TypeAlias = "str | Picture | BinaryIO | Tensor"
+Kind = TypeVar("Kind", np.ndarray, "Tensor", BinaryIO)  # these come back as they went in
 
+
+class Options(TypedDict, total=False):
+    keep: "Mask | None"
+    erase: "Mask | None"
+    rain_layer: str | Path | None
+    device: str | None
+    weights: str | Path | None
+    prior: str | None
+    overwrite: bool
+    resume: bool
+    progress: bool
+    ray: str | None
+
+
+@overload
 def derain_photo(
-    source: str | Picture | BinaryIO,
+    source: Kind, output: None = None, settings: PhotoSettings | None = None, **_: Unpack[Options]
+) -> Kind: ...
+@overload
+def derain_photo(
+    source: str | Path | Image.Image, output: None = None, settings: PhotoSettings | None = None, **_: Unpack[Options]
+) -> Image.Image: ...
+@overload
+def derain_photo(
+    source: Source, output: str | Path, settings: PhotoSettings | None = None, **_: Unpack[Options]
+) -> Path: ...
+@overload
+def derain_photo(
+    source: Source, output: BinaryIO, settings: PhotoSettings | None = None, **_: Unpack[Options]
+) -> BinaryIO: ...
+def derain_photo(
+    source: Source,
     output: str | Path | BinaryIO | None = None,
     settings: PhotoSettings | None = None,
     *,
-    keep: Mask | None = None,
-    erase: Mask | None = None,
+    keep: "Mask | None" = None,
+    erase: "Mask | None" = None,
     rain_layer: str | Path | None = None,
     device: str | None = None,
     weights: str | Path | None = None,
@@ -55,20 +91,30 @@ def derain_photo(
     resume: bool = False,
     progress: bool = False,
     ray: str | None = None,
-) -> Picture | BinaryIO:
-    """Takes the rain out of a photo file, a folder of them, a binary file object, a Pillow image or an RGB array.
+) -> "Picture | BinaryIO | Tensor":
+    """Takes the rain out of a photo file, a folder of them, a binary file object, a Pillow image, an array or a tensor.
 
-    Returns the path or the file object written. With no `output`, returns an array for an array, a PNG in a `BytesIO`
-    for a file object, and otherwise a Pillow image. "-" is standard input or output.
+    Returns the path or the file object written. With no `output`, an array or a tensor comes back in its own shape
+    and type, a file object as a PNG in a `BytesIO`, and all else as a Pillow image. "-" is standard input or output.
     `keep` and `erase` are masks, white where they apply. `rain_layer` is a file for what was removed; for a folder of
     photos, a folder. `ray` is a Ray cluster's address, or "local".
     """
+    masks = {name: read_mask(mask, name) for name, mask in (("keep", keep), ("erase", erase)) if mask is not None}
+    settings = settings or PhotoSettings()
+    if is_tensor_or_floats(source):
+        from derain_core.api import tensors
+
+        if output is None:
+            if rain_layer is not None or ray is not None:
+                raise DerainError("with floats or a tensor, rain_layer and ray need an output")
+            load = partial(jobs.photo_derainer, device or tensors.gpu_of(source), weights, prior)
+            return tensors.derain(source, lambda photo: load().restore(photo, settings), masks)
+        source = tensors.to_levels(source)
     picture, layer = to_picture(source, "source"), optional_path(rain_layer, "rain_layer")
     target = to_output(output) if output is not None else None if isinstance(picture, Picture) else io.BytesIO()
-    masks = {name: read_mask(mask, name) for name, mask in (("keep", keep), ("erase", erase)) if mask is not None}
     if ray is not None:
         weights, prior = for_workers(weights), for_workers(prior)
-    job = PhotoJob(partial(jobs.photo_derainer, device, weights, prior), settings or PhotoSettings(), masks, overwrite)
+    job = PhotoJob(partial(jobs.photo_derainer, device, weights, prior), settings, masks, overwrite)
     if isinstance(picture, Path) and isinstance(target, Path):
         as_folder = isinstance(output, str) and names_a_folder(output)
         with cluster_at(ray, device, target) as cluster:

@@ -33,7 +33,7 @@ class Case:
         """Photos become PNGs, as that is what the Gradio API returns."""
         return self.folder / (source.name if self.job == "video" else f"{source.stem}.png")
 
-    def derain(self, source: Any, output: Any = None) -> object:
+    def derain(self, source: Any, output: Any = None) -> Any:
         if self.job == "video":
             return derain_core.derain_video(source, output, device=self.device, weights=self.weights)
         settings = PhotoSettings(preset=self.job)
@@ -69,6 +69,16 @@ def _memory(case: Case) -> Iterator[Call]:
         return sum(1 for _ in derain_core.derain_frames(pixels, device=case.device, weights=case.weights))
 
     yield frames if case.job == "video" else lambda source: case.derain(read_pixels(source))
+
+
+@contextmanager
+def _tensor(case: Case) -> Iterator[Call]:
+    from derain_core.media.photo_reader import read_pixels
+    from derain_core.runtime import devices, transfer
+
+    device = devices.choose_device(case.device)
+    # Reading a value waits for the device.
+    yield lambda source: float(case.derain(transfer.to_tensor(read_pixels(source), device))[0, 0, 0, 0])
 
 
 def _run(case: Case, *arguments: str, data: bytes = b"") -> bytes:
@@ -131,7 +141,7 @@ def _gradio(case: Case) -> Iterator[Call]:
             client.close()
 
 
-IN_PROCESS = {"api": _api, "file": _file_objects, "memory": _memory}
+IN_PROCESS = {"api": _api, "file": _file_objects, "memory": _memory, "tensor": _tensor}
 INTERFACES: dict[str, Callable[[Case], AbstractContextManager[Call]]] = {
     **IN_PROCESS,
     "cli": _cli,

@@ -54,13 +54,16 @@ def bench(
         TemporaryDirectory(prefix="derain-") as scratch,
     ):
         for job, size in work:
-            # Every run gets another picture, since a photo's estimate is cached.
+            # Every run gets another picture, as the app keeps a photo's estimate.
             folder, seeds, pictures = Path(mkdtemp(dir=scratch)), range(repeats + 1), frames if job == "video" else 1
             sources = [
                 draw_clip(folder, size, n, frames) if job == "video" else draw_photo(folder, size, n) for n in seeds
             ]
             shape = "×".join(map(str, (*size, frames) if job == "video" else size))
             for interface in interfaces:
+                if (job, interface) == ("video", "tensor"):  # only photos come as tensors
+                    bar.update()
+                    continue
                 case = Case(job, Path(mkdtemp(dir=folder)), device, weights)
                 (first, *later), peak = _in_own_process(interface, case, sources)
                 usual, span = median(later), f"{min(later):.3f} to {max(later):.3f}"

@@ -56,7 +56,7 @@ def restored_photo(
     if output and rain_layer and output.resolve() == rain_layer.resolve():
         raise FileError(output, "cannot hold both the result and the rain layer")
     areas = masks(*photo.pixels.shape[:2]) if callable(masks) else masks or {}
-    check_masks(areas, photo, file)
+    check_masks(areas, photo.pixels.shape[:2], file)
     for step in load().steps(photo.pixels, settings, watch=False):
         yield step.share
     assert step.picture is not None  # the last step always has one

@@ -40,8 +40,7 @@ class Photo:
         """From a grey, grey and alpha, RGB or RGBA array."""
         if channels.dtype not in (np.uint8, np.uint16):
             raise DerainError(f"pixels must be uint8 or uint16, not {channels.dtype}")
-        if channels.size == 0 or channels.ndim < 2 or channels.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
-            raise DerainError(f"pixels must be H×W, or H×W×C with 1 to 4 channels, not {channels.shape}")
+        check_channels(channels)
         channels = np.atleast_3d(channels)
         count = channels.shape[2]
         pixels = channels[..., :3] if count > 2 else channels[..., :1].repeat(3, axis=2)
@@ -56,3 +55,8 @@ class Photo:
         """The inverse of `from_channels`. Plain grey is H×W."""
         colour = cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY) if self.grey else self.pixels
         return colour if self.alpha is None else np.dstack([colour, self.alpha])
+
+
+def check_channels(channels: np.ndarray) -> None:
+    if channels.size == 0 or channels.ndim < 2 or channels.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
+        raise DerainError(f"pixels must be H×W, or H×W×C with 1 to 4 channels, not {channels.shape}")

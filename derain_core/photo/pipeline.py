@@ -88,9 +88,9 @@ class PhotoDerainer:
 
     @torch.no_grad()
     def restore(self, photo: Tensor, settings: PhotoSettings, guide: GuideMaker | None = None) -> Tensor:
-        """A 1×3×H×W photo, which stays on the device and keeps its type. `guide` replaces ours, for an ablation."""
+        """From 1×3×H×W to the same, of the same type and on our device. `guide` replaces ours, for an ablation."""
         with _memory_explained():
-            estimator, composite = self._estimator(settings), Composite(photo)
+            estimator, composite = self._estimator(settings), Composite(photo.to(self.device))
             deque(composite.search(estimator), 0)
             if settings.preset == "fast":
                 return composite.result()

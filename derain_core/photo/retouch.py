@@ -7,13 +7,12 @@ import numpy as np
 
 from derain_core.errors import DerainError
 from derain_core.media.faults import FileError
-from derain_core.media.photo import Photo
 
 RADIUS = 4  # pixels of the surroundings that a fill draws on
 
 
-def check_masks(masks: dict[str, np.ndarray], photo: Photo, file: Path | None) -> None:
-    height, width = photo.pixels.shape[:2]
+def check_masks(masks: dict[str, np.ndarray], shape: tuple[int, ...], file: Path | None) -> None:
+    height, width = shape
     for name, mask in masks.items():
         if mask.shape != (height, width):
             cause = f"the {name} mask is {mask.shape[1]}×{mask.shape[0]}, but the photo is {width}×{height}"
