@@ -47,11 +47,14 @@ def test_each_photo_row_runs_its_own_method_once(tmp_path, monkeypatch, capsys):
     def is_text(prompts):
         return not torch.equal(prompts.embeddings.cpu(), shipped)
 
-    def run(self, pixels, settings):
+    def run(self, pixels, settings, make_guide):
         """Brightens by an amount that tells the methods apart."""
-        runs.append((settings, is_text(self.prompts), self.noised_reference))
+        guide = make_guide(*torch.zeros(2, 1, 3, 32, 32))
+        text, noised = is_text(guide.critic.prompts), guide.reference is not guide.original
+        runs.append((settings, text, noised))
+        assert not is_text(self.prompts)
         sliders = settings.lambda1 / 10 + settings.lambda2 * 2 + settings.ts * 10
-        return pixels + np.uint8(sliders + 20 * is_text(self.prompts) + 40 * self.noised_reference)
+        return pixels + np.uint8(sliders + 20 * text + 40 * noised)
 
     monkeypatch.setattr(PhotoDerainer, "run", run)
     monkeypatch.setattr(Prompts, "rain_odds", lambda self, _: -2 if is_text(self) else 2)

@@ -69,7 +69,7 @@ def to_picture(value: object, parameter: str) -> Picture | BinaryIO:
 
 def is_tensor_or_floats(value: object) -> TypeGuard["Tensor | np.ndarray"]:
     """Imports no torch: whoever has a tensor has done that."""
-    is_tensor = "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+    is_tensor = (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.Tensor)
     return is_tensor or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
 
 
