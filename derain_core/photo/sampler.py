@@ -3,6 +3,7 @@
 Pictures and layers are 1×3×H×W.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
@@ -20,7 +21,7 @@ from derain_core.photo.settings import PhotoSettings
 
 USUAL = PhotoSettings()
 PACE, FARTHEST = 0.45, 1.3  # the share of a step that a unit of force accepts at the usual start, and the most
-MOST_ROUNDS = 4
+AVERAGED, MOST_ROUNDS = 4, 4  # steps that fill a round, and rounds of one octave
 TRUST, TRUST_PER_RMS = 1.0, 255 / 4  # log-odds in favour of the first estimate: little that is dry fools it much
 
 
@@ -51,7 +52,7 @@ def schedule(picture: Tensor, settings: PhotoSettings) -> Iterator[Round]:
     times = sde.even_times(settings.ts, settings.steps)
     for octave, group in groupby(range(settings.steps), lambda step: round(coarsest * (1 - step / last))):
         steps = list(group)
-        count = min(round(len(steps) ** 0.5), MOST_ROUNDS)
+        count = min(math.ceil(len(steps) / AVERAGED), MOST_ROUNDS)
         for part in np.array_split(steps, count):
             yield Round(octave, [times[step] for step in part], count**-0.5)
 
