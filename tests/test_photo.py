@@ -274,6 +274,18 @@ def test_wide_streaks_in_a_large_photo_go(derainer):
     assert psnr(derainer.run(rainy, FAST), clean) > psnr(rainy, clean) + 5
 
 
+def test_a_coarse_octaves_streak_reaches_the_result_at_full_strength(derainer, monkeypatch):
+    def forward(rainy, _):
+        layer = torch.zeros_like(rainy)
+        if rainy.shape[-1] == 112:
+            layer[..., 54:58] = 0.1
+        return layer[:, None]
+
+    monkeypatch.setattr(derainer.estimator, "forward", forward)
+    result = derainer.run(np.full((896, 896, 3), 128, np.uint8), FAST)
+    assert 128 - result[400, 448, 0] > 0.9 * 25.5
+
+
 def test_a_region_is_exactly_that_part_of_the_result(monkeypatch):
     monkeypatch.setattr(composite, "SAMPLED_PIXELS", 100_000)
     monkeypatch.setattr(pipeline, "TILE", 320)

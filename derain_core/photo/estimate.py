@@ -74,9 +74,17 @@ class Estimator:
         """
         yield from (0.75 * share for share in self._fill(layer, picture, BALANCED))
         if octaves(picture) and self.network.config["repeatable"]:
-            wide = streaks_only(self.rain(pyramid.shrunk(picture, 2).sub_(pyramid.shrunk(layer, 2))))
+            wide = self._streaks(pyramid.shrunk(picture, 2).sub_(pyramid.shrunk(layer, 2)))
             for strip in pyramid.strips(pyramid.whole(picture)):
                 strip.of(layer).add_(pyramid.enlarged(wide, 2, strip))
+
+    def _streaks(self, picture: Tensor) -> Tensor:
+        """Of this octave and all coarser. Each loses its level at its own size: at a finer, streaks pass for level."""
+        own = self.layer(picture, BALANCED)
+        if not octaves(picture):
+            return streaks_only(own)
+        wide = self._streaks(pyramid.shrunk(picture - own, 2))
+        return streaks_only(own).add_(pyramid.enlarged(wide, 2, pyramid.whole(picture)))
 
     def _fill(self, layer: Tensor, picture: Tensor, which: int) -> Iterator[float]:
         while True:
