@@ -11,6 +11,7 @@ from derain_core.jobs.photo import Masks
 from derain_core.media.photo import check_channels
 from derain_core.photo import pyramid
 from derain_core.photo.retouch import check_masks, fill
+from derain_core.runtime import transfer
 
 Restore = Callable[[Tensor], Tensor]  # 1×3×H×W, on any device
 OVERSHOOT = 0.25  # beyond [0, 1]. Resampling leaves some; levels up to 255 and normalised values have more.
@@ -33,7 +34,7 @@ def to_levels(source: Tensor | np.ndarray) -> np.ndarray:
     if (picture := _checked(source)).ndim != 3:
         raise DerainError("a batch can be neither a mask nor one file; pass its pictures one by one")
     if picture.is_floating_point():
-        picture = picture.float().clamp(0, 1).mul_(65535).round_().to(torch.uint16)
+        return transfer.to_levels(picture.float(), np.dtype(np.uint16)).cpu().numpy()
     return _to_array(picture)
 
 

@@ -43,8 +43,10 @@ def _guide_maker(critic: Critic, noised_reference: bool) -> GuideMaker:
     """Eq. 10, as it is printed, compares with the noised original."""
 
     def guide(rainy: Tensor, rain: Tensor) -> Guide:
+        if not noised_reference:
+            return Guide(rainy, rain, critic)
         noised = sde.perturb(2 * rainy - 1, PhotoSettings.ts, torch.Generator(rainy.device).manual_seed(0))
-        return Guide(rainy, rain, critic, noised / 2 + 0.5 if noised_reference else None)
+        return Guide(rainy, rain, critic, noised / 2 + 0.5)
 
     return guide
 

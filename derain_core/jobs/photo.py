@@ -28,15 +28,12 @@ def restore_photo(
     settings: PhotoSettings,
     *,
     masks: Masks | DrawMasks | None = None,
-    rain_layer: Path | None = None,
-    overwrite: bool = False,
 ) -> Generator[float, None, None]:
     """Derains a photo, and yields the share done. The output appears when the generator runs out.
 
     `load` gives the derainer. It is called only once the input and the outputs have passed their checks.
     """
-    job = restored_photo(source, output, load, settings, masks=masks, rain_layer=rain_layer, overwrite=overwrite)
-    write_photo((yield from job), output, overwrite)
+    write_photo((yield from restored_photo(source, output, load, settings, masks=masks)), output)
 
 
 def restored_photo(
