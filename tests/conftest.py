@@ -25,7 +25,7 @@ class Inverter:
         self.settings.append(settings)
         return np.invert(pixels)
 
-    def steps(self, pixels, settings, watch):
+    def steps(self, pixels, settings):
         yield SimpleNamespace(picture=None, share=0.5)
         yield SimpleNamespace(picture=self.run(pixels, settings), share=1.0)
 

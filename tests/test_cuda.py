@@ -27,7 +27,8 @@ def test_guided_photo_matches_the_cpu_and_repeats():
 
 
 def test_paper_preset_stays_finite():
-    steps = list(PhotoDerainer("cuda").steps(rainy_photo()[0], PhotoSettings(preset="paper", steps=8)))
+    derainer = PhotoDerainer("cuda")
+    steps = list(derainer.watch(derainer.prepare(rainy_photo()[0]), PhotoSettings(preset="paper", steps=8)))
     assert np.isfinite([(step.rain_energy, step.content_energy) for step in steps[1:]]).all()
 
 

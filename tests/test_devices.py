@@ -1,5 +1,7 @@
 """What can be checked of the CUDA path without a GPU. On the meta device, a stray CPU tensor or a wait is an error."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -47,12 +49,14 @@ def test_a_video_step_stays_on_the_device(monkeypatch, count, large):
     assert (drafts[0].step.shape, drafts[0].step.device) == ((3,), META)
 
 
-def test_half_precision_gives_the_same_pictures(monkeypatch):
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_gives_the_same_pictures(monkeypatch, dtype):
     frames, fast = rainy_clip(np.arange(3), height=48, width=64)[0], PhotoSettings(preset="fast")
 
     def results():
         return PhotoDerainer("cpu").run(frames[0], fast), next(VideoDerainer("cpu").stream(frames)).pixels
 
+    monkeypatch.setattr(devices, "half_precision", lambda _: nullcontext())
     single = results()
-    monkeypatch.setattr(devices, "half_precision", lambda _: torch.autocast("cpu", torch.float16))
+    monkeypatch.setattr(devices, "half_precision", lambda _: torch.autocast("cpu", dtype))
     assert min(map(psnr, results(), single)) > 55

@@ -19,8 +19,9 @@ from derain_core import DerainError, PhotoSettings
 from derain_core.media.photo_reader import read_photo
 from derain_core.photo import composite, energies, noise, pipeline, sampler
 from derain_core.photo.pipeline import PhotoDerainer
-from derain_core.runtime import tiling, transfer
+from derain_core.runtime import devices, tiling, transfer
 from derain_core.runtime.resources import shipped
+from derain_core.ui.tuner import Tuner, tuner_of
 
 FAST, GUIDED = PhotoSettings(preset="fast"), PhotoSettings()
 RAINY, CLEAN = rainy_photo()
@@ -56,7 +57,7 @@ def example(name):
 
 
 def outcome(derainer, photo=WET, **changes):
-    return list(derainer.steps(photo, replace(GUIDED, **changes)))[-1]
+    return list(tuner_of(derainer).steps(photo, replace(GUIDED, **changes)))[-1]
 
 
 def taken(step, photo=WET):
@@ -127,7 +128,7 @@ def test_the_prompts_decide_what_goes(derainer):
 def test_a_quarter_that_looks_dry_accepts_less(derainer):
     photo = np.hstack([example("coffee")[:, 140:460], np.tile(starry_sky(), (2, 1, 1))[:400]])
     outcome(derainer, photo, steps=1)
-    guide = derainer._kept.guide
+    guide = tuner_of(derainer).prepared(photo).guide
     force = guide.force(guide.original, guide.estimated, GUIDED)
     assert force[:, 0].min() > force[:, 1].max()
 
@@ -178,7 +179,7 @@ def test_no_slider_position_gives_garbage(derainer, changes):
 def test_steps_start_with_the_estimate_and_end_on_the_seeds_result():
     chosen, derainer = replace(GUIDED, steps=2), PhotoDerainer("cpu")
     expected = derainer.run(WET, FAST), derainer.run(WET, chosen)
-    steps = list(derainer.steps(WET, chosen))
+    steps = list(Tuner(derainer).steps(WET, chosen))
     assert [(step.step, step.share) for step in steps] == [(0, 1 / 3), (1, pytest.approx(2 / 3)), (2, 1)]
     assert all(0 < step.rain_energy < 1 and step.content_energy > 0 for step in steps[1:])
     np.testing.assert_array_equal([steps[0].picture, steps[-1].picture], expected)
@@ -186,22 +187,36 @@ def test_steps_start_with_the_estimate_and_end_on_the_seeds_result():
 
 
 def test_the_last_energies_are_the_delivered_pictures(derainer):
-    last, guide = outcome(derainer), derainer._kept.guide
+    last, guide = outcome(derainer), tuner_of(derainer).prepared(WET).guide
     measured = guide.read(transfer.to_tensor(last.picture, derainer.device)).energies(guide.original)
     assert measured.tolist() == pytest.approx([last.rain_energy, last.content_energy], rel=1e-3)
 
 
 def test_a_kept_estimate_is_not_used_for_another_photo(derainer):
-    list(derainer.steps(RAINY, FAST))
-    np.testing.assert_array_equal(next(derainer.steps(CLEAN, FAST)).picture, PhotoDerainer("cpu").run(CLEAN, FAST))
+    tuner = Tuner(derainer)
+    list(tuner.steps(RAINY, FAST))
+    np.testing.assert_array_equal(next(tuner.steps(CLEAN, FAST)).picture, derainer.run(CLEAN, FAST))
+
+
+def test_a_search_that_was_stopped_starts_afresh_and_fast_is_the_same_after_guided(derainer, monkeypatch):
+    monkeypatch.setattr(pipeline, "TILE", 256)
+    monkeypatch.setattr(devices, "batch_pixels", lambda _: 0)
+    tuner, photo = Tuner(derainer), np.tile(RAINY, (2, 1, 1))
+    assert next(tuner.steps(photo, GUIDED)).picture is None
+    list(tuner.steps(photo, replace(GUIDED, steps=1)))
+    np.testing.assert_array_equal(next(tuner.steps(photo, FAST)).picture, derainer.run(photo, FAST))
+
+
+def test_guided_starts_from_two_looks_which_err_less_than_one(derainer):
+    start = replace(GUIDED, ts=0.01, steps=1)
+    assert psnr(derainer.run(RAINY, start), CLEAN) > psnr(derainer.run(RAINY, FAST), CLEAN) + 0.15
 
 
 @pytest.mark.parametrize("changes", [{"lambda1": 200, "lambda2": 0.1}, {"ts": 0.02}, {"seed": 5}, {"steps": 1}])
 def test_tuning_gives_what_a_fresh_run_gives(derainer, changes):
-    first = replace(GUIDED, ts=0.03, steps=2)
-    list(derainer.steps(RAINY, first))
-    *_, tuned = derainer.steps(RAINY, replace(first, **changes))
-    derainer._kept = None
+    first, tuner = replace(GUIDED, ts=0.03, steps=2), Tuner(derainer)
+    list(tuner.steps(RAINY, first))
+    *_, tuned = tuner.steps(RAINY, replace(first, **changes))
     np.testing.assert_array_equal(tuned.picture, derainer.run(RAINY, replace(first, **changes)))
 
 
@@ -231,7 +246,7 @@ def test_the_energies_are_eqs_9_and_10_on_open_clips_own_model(derainer):
 
 def test_in_the_paper_preset_each_energy_lowers_itself(derainer):
     def last(**weights):
-        return list(derainer.steps(RAINY, PhotoSettings(preset="paper", steps=8, **weights)))[-1]
+        return outcome(derainer, RAINY, preset="paper", steps=8, **weights)
 
     free = last(lambda1=0, lambda2=0)
     assert last(lambda2=0).rain_energy < free.rain_energy
@@ -291,7 +306,7 @@ def test_a_region_is_exactly_that_part_of_the_result(monkeypatch):
     monkeypatch.setattr(pipeline, "TILE", 320)
     photo, region, derainer = cv2.resize(WET, (641, 513)), np.s_[101:400, 333:641], PhotoDerainer("cpu")
     whole = derainer.run(photo, GUIDED)
-    steps = list(derainer.steps(photo, GUIDED, region))
+    steps = list(Tuner(derainer).steps(photo, GUIDED, region))
     np.testing.assert_array_equal(steps[-1].picture, whole[region])
     assert steps[0].picture is None and [step.share for step in steps] == sorted(step.share for step in steps)
     assert psnr(whole, derainer.run(photo, FAST)) < 55

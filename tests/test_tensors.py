@@ -102,3 +102,16 @@ def test_no_picture_leaves_its_device(monkeypatch):
 def test_a_cuda_tensor_stays_there_and_matches_the_cpu():
     result = derain_photo(FLOATS.cuda(), settings=FAST)
     assert result.is_cuda and psnr(levels(result), derain_photo(PIXELS, settings=FAST, device="cpu")) > 55
+
+
+@pytest.mark.parametrize(
+    "huge",
+    [
+        lambda: np.broadcast_to(np.uint8(0), (20_000, 20_000, 3)),
+        lambda: np.broadcast_to(np.float32(0), (20_000, 20_000)),
+        lambda: torch.zeros(1).expand(2, 3, 20_000, 20_000),
+    ],
+)
+def test_pixels_in_memory_have_the_limit_of_files(huge):
+    with pytest.raises(DerainError, match="20000×20000 picture is over the limit of 250 megapixels"):
+        derain_photo(huge())

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from derain_core.errors import DerainError
 from derain_core.jobs.photo import Masks
-from derain_core.media.photo import check_channels
+from derain_core.media.photo import check_channels, check_photo_size
 from derain_core.photo import pyramid
 from derain_core.photo.retouch import check_masks, fill
 from derain_core.runtime import transfer
@@ -59,6 +59,7 @@ def _checked(source: Tensor | np.ndarray) -> Tensor:
     pictures, shape = source.detach(), tuple(source.shape)
     if len(shape) not in (3, 4) or not 1 <= shape[-3] <= 4 or 0 in shape[-2:]:
         raise DerainError(f"a tensor must be C×H×W or N×C×H×W with 1 to 4 channels, not {shape}")
+    check_photo_size(*shape[-2:])
     if not (pictures.is_floating_point() or pictures.dtype in LEVELS):
         raise DerainError(f"a tensor must hold floats, uint8 or uint16, not {pictures.dtype}")
     if pictures.is_floating_point() and pictures.numel():

@@ -54,7 +54,7 @@ def restored_photo(
         raise FileError(output, "cannot hold both the result and the rain layer")
     areas = masks(*photo.pixels.shape[:2]) if callable(masks) else masks or {}
     check_masks(areas, photo.pixels.shape[:2], file)
-    for step in load().steps(photo.pixels, settings, watch=False):
+    for step in load().steps(photo.pixels, settings):
         yield step.share
     assert step.picture is not None  # the last step always has one
     retouch(step.picture, photo.pixels, **areas)

@@ -60,3 +60,9 @@ class Photo:
 def check_channels(channels: np.ndarray) -> None:
     if channels.size == 0 or channels.ndim < 2 or channels.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
         raise DerainError(f"pixels must be H×W, or H×W×C with 1 to 4 channels, not {channels.shape}")
+    check_photo_size(*channels.shape[:2])
+
+
+def check_photo_size(height: int, width: int) -> None:
+    if height * width > MAX_PHOTO_PIXELS:
+        raise DerainError(f"a {width}×{height} picture is over the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels")

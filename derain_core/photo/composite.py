@@ -21,6 +21,7 @@ class Composite:
     def __init__(self, photo: Tensor) -> None:
         self.photo, self.rain = photo, torch.zeros_like(photo, dtype=torch.float16)
         self.factor = pyramid.factor_within(photo, SAMPLED_PIXELS)  # by which the sampler sees it shrunk
+        self._sampled_rain = self.rain  # what a sample takes its share of
 
     def search(self, estimator: Estimator) -> Iterator[float]:
         """Finds the rain, and yields the share done."""
@@ -28,16 +29,19 @@ class Composite:
         if self.factor > 1:
             heap.release_freed_memory()
 
-    def shrunk(self) -> tuple[Tensor, Tensor]:
-        """The photo and its rain, for the sampler."""
-        return pyramid.shrunk(self.photo, self.factor), pyramid.shrunk(self.rain, self.factor)
+    def for_sampling(self, estimator: Estimator) -> tuple[Tensor, Tensor]:
+        """The photo and its rain, shrunk. Where that is quick, the rain is the mean of two looks at the photo."""
+        if self.factor == 1:
+            # The estimator errs differently on the mirror image, so the mean errs less.
+            self._sampled_rain = estimator.rain(pyramid.unit(self.photo).flip(-1)).flip(-1).add_(self.rain).div_(2)
+        return pyramid.shrunk(self.photo, self.factor), pyramid.shrunk(self._sampled_rain, self.factor)
 
     def result(self, sample: Sample | None = None, area: tiling.Tile | None = None) -> Tensor:
         """At full size. With no sample, it is the photo less the estimated rain."""
         area = area or pyramid.whole(self.photo)
         canvas, top = self.photo.new_empty((1, *area.shape, 3)).movedim(-1, 1), area.rows.start
         for strip in pyramid.strips(area):
-            rain = strip.of(self.rain).float()
+            rain = strip.of(self._sampled_rain if sample else self.rain).float()
             if sample:
                 rain = Sample(*(pyramid.enlarged(maps, self.factor, strip) for maps in sample)).rain(rain)
             canvas[:, :, strip.rows.start - top : strip.rows.stop - top] = self._less(strip.of(self.photo), rain)

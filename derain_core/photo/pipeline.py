@@ -2,11 +2,12 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -40,11 +41,20 @@ class PhotoStep:
 
 @dataclass
 class Prepared:
-    """What a photo gives before the sliders come into it."""
+    """What a photo gives before the sliders come into it. A run fills it in, and later runs start from there."""
 
-    pixels: np.ndarray
     composite: Composite
+    is_searched: bool = False
     guide: Guide | None = None
+
+
+class Stage(NamedTuple):
+    """How far a run is."""
+
+    share: float
+    step: int | None = None  # None while the estimator searches
+    sample: Sample | None = None
+    time: float = math.nan
 
 
 class PhotoDerainer:
@@ -53,7 +63,6 @@ class PhotoDerainer:
     def __init__(self, device: str | None = None, weights: str | Path | None = None, prior: str | None = None) -> None:
         self.device, self._folder = devices.choose_device(device), checkpoint.weights_folder(weights)
         self._prior_name = prior
-        self._kept: Prepared | None = None
 
     @cached_property
     def estimator(self) -> RainEstimator:
@@ -72,15 +81,15 @@ class PhotoDerainer:
         if self._prior_name:
             return HubPrior(self._prior_name, self.device)
         network = checkpoint.ready(CleanPrior, self._folder, self.device)
-
-        def denoise(noisy: Tensor, sigma: float) -> Tensor:
-            with devices.half_precision(self.device):
-                return network(noisy, noisy.new_full((1, 1, 1, 1), sigma))
-
-        return denoise
+        return lambda noisy, sigma: network(noisy, noisy.new_full((1, 1, 1, 1), sigma))
 
     def guide(self, rainy: Tensor, rain: Tensor) -> Guide:
         return Guide(rainy, rain, Critic(self.encoder, self.prompts))
+
+    def prepare(self, pixels: np.ndarray) -> Prepared:
+        """For `watch`. On a CPU it shares the array's memory."""
+        with _memory_explained():
+            return Prepared(Composite(self._upload(pixels)))
 
     def run(self, pixels: np.ndarray, settings: PhotoSettings, guide: GuideMaker | None = None) -> np.ndarray:
         with _memory_explained():
@@ -90,45 +99,51 @@ class PhotoDerainer:
     def restore(self, photo: Tensor, settings: PhotoSettings, guide: GuideMaker | None = None) -> Tensor:
         """From 1×3×H×W to the same, of the same type and on our device. `guide` replaces ours, for an ablation."""
         with _memory_explained():
-            estimator, composite = self._estimator(settings), Composite(photo.to(self.device))
-            deque(composite.search(estimator), 0)
-            if settings.preset == "fast":
-                return composite.result()
-            samples = self._samples((guide or self.guide)(*composite.shrunk()), estimator, settings)
-            return composite.result(deque(samples, 1)[0][0])
+            prepared = Prepared(Composite(photo.to(self.device)))
+            (last,) = deque(self._stages(prepared, settings, guide or self.guide), 1)
+            return prepared.composite.result(last.sample)
 
     @torch.no_grad()
-    def steps(
-        self, pixels: np.ndarray, settings: PhotoSettings, region: tuple[slice, slice] | None = None, watch: bool = True
-    ) -> Iterator[PhotoStep]:
-        """The run's progress. The last step holds the result, or exactly that `region` (rows, columns) of it.
-
-        With `watch`, the estimate and each sampling step are shown too. Someone who watches sends the same photo again
-        and again, so what no setting changes is kept for the next call.
-        """
-        if self._kept and not _same(self._kept.pixels, pixels):
-            self._kept = None
-        estimator, area = self._estimator(settings), tiling.Tile(*region) if region else None
-        count = 0 if settings.preset == "fast" else settings.steps
-        ready = 1 / (1 + count * min(SAMPLED_PIXELS / pixels[..., 0].size, 1))  # roughly the estimate's share
+    def steps(self, pixels: np.ndarray, settings: PhotoSettings) -> Iterator[PhotoStep]:
+        """The run's progress. Only the last step holds a picture."""
         with _memory_explained():
-            prepared = self._kept or (yield from self._prepare(pixels.copy() if watch else pixels, estimator, ready))
-            composite = prepared.composite
-            if watch:
-                self._kept = prepared
-            if not (count and prepared.guide):  # else the first sampling step is only a moment away
-                yield PhotoStep(_to_pixels(composite.result(area=area)) if watch or not count else None, ready)
-            if not count:
-                return
-            guide = prepared.guide = prepared.guide or self.guide(*composite.shrunk())
-            for step, (sample, time) in enumerate(self._samples(guide, estimator, settings), 1):
-                share = 1 - (1 - ready) * (1 - step / count)
-                picture = _to_pixels(composite.result(sample, area)) if watch or step == count else None
-                if watch:
-                    energies = guide.read(composite.sampled(sample, guide)).energies(guide.original)
-                    yield PhotoStep(picture, share, step, time, *energies.tolist())
-                else:
-                    yield PhotoStep(picture, share, step)
+            prepared = self.prepare(pixels)
+            for share, step, sample, _ in self._stages(prepared, settings, self.guide):
+                picture = _to_pixels(prepared.composite.result(sample)) if step == _count(settings) else None
+                yield PhotoStep(picture, share, step or 0)
+
+    @torch.no_grad()
+    def watch(
+        self, prepared: Prepared, settings: PhotoSettings, region: tuple[slice, slice] | None = None
+    ) -> Iterator[PhotoStep]:
+        """As `steps`, with the energies and picture of each, or exactly that `region` (rows, columns) of it."""
+        composite, area = prepared.composite, tiling.Tile(*region) if region else None
+        with _memory_explained():
+            for share, step, sample, time in self._stages(prepared, settings, self.guide):
+                if step is None:
+                    yield PhotoStep(None, share)
+                    continue
+                picture, energies = _to_pixels(composite.result(sample, area)), []
+                if sample and (guide := prepared.guide):
+                    energies = guide.read(composite.sampled(sample, guide)).energies(guide.original).tolist()
+                yield PhotoStep(picture, share, step, time, *energies)
+
+    def _stages(self, prepared: Prepared, settings: PhotoSettings, make_guide: GuideMaker) -> Iterator[Stage]:
+        """Every run: the estimate, a second look, and the sampler's steps, less what is `prepared` already."""
+        estimator, composite, count = self._estimator(settings), prepared.composite, _count(settings)
+        ready = 1 / (1 + count * min(SAMPLED_PIXELS / composite.photo[0, 0].numel(), 1))  # about the estimate's share
+        if not prepared.is_searched:
+            yield from (Stage(ready * done) for done in composite.search(estimator))
+            prepared.is_searched = True
+        if not (count and prepared.guide):  # else the first sampling step is only a moment away
+            yield Stage(ready, 0)
+        if not count:
+            return
+        guide = prepared.guide = prepared.guide or make_guide(*composite.for_sampling(estimator))
+        is_paper = settings.preset == "paper"
+        samples = paper.sample(guide, self.prior, settings) if is_paper else sampler.sample(guide, estimator, settings)
+        for step, (sample, time) in enumerate(samples, 1):
+            yield Stage(1 - (1 - ready) * (1 - step / count), step, sample, time)
 
     def _upload(self, pixels: np.ndarray) -> Tensor:
         return transfer.upload(pixels, self.device)[None].movedim(-1, 1)
@@ -138,16 +153,10 @@ class PhotoDerainer:
             raise DerainError(f"{self._prior_name}: another prior works only with the paper preset")
         return Estimator(self.estimator, tiling.Budget(devices.batch_pixels(self.device), TILE))
 
-    def _prepare(self, pixels: np.ndarray, estimator: Estimator, share: float) -> Generator[PhotoStep, None, Prepared]:
-        composite = Composite(self._upload(pixels))
-        for done in composite.search(estimator):
-            yield PhotoStep(None, share * done)
-        return Prepared(pixels, composite)
 
-    def _samples(self, guide: Guide, estimator: Estimator, settings: PhotoSettings) -> Iterator[tuple[Sample, float]]:
-        if settings.preset == "paper":
-            return paper.sample(guide, self.prior, settings)
-        return sampler.sample(guide, estimator, settings)
+def _count(settings: PhotoSettings) -> int:
+    """Of sampling steps."""
+    return 0 if settings.preset == "fast" else settings.steps
 
 
 @contextmanager
@@ -160,7 +169,3 @@ def _memory_explained() -> Iterator[None]:
 
 def _to_pixels(picture: Tensor) -> np.ndarray:
     return picture[0].movedim(0, -1).cpu().numpy()
-
-
-def _same(first: np.ndarray, second: np.ndarray) -> bool:
-    return first.dtype == second.dtype and np.array_equal(first, second)

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import shutil
+from collections.abc import Callable, Mapping
 from functools import cache
 
 import torch
@@ -73,8 +74,14 @@ def describe(device: torch.device) -> str:
 
 
 def half_precision(device: torch.device) -> torch.autocast:
-    """Half precision on CUDA. The networks predict only the rain, so the picture itself never passes through it."""
-    return torch.autocast("cuda", torch.float16, enabled=device.type == "cuda")
+    """On CUDA, and as bfloat16 on a CPU that has instructions for it.
+
+    The networks predict only the rain, so the picture itself stays in single precision.
+    """
+    if device.type != "cpu":
+        return torch.autocast("cuda", torch.float16, enabled=device.type == "cuda")
+    capabilities: Callable[[], Mapping[str, bool]] = getattr(torch.cpu, "get_capabilities", dict)  # not in older torch
+    return torch.autocast("cpu", torch.bfloat16, enabled=capabilities().get("avx512_bf16", False))
 
 
 def batch_pixels(device: torch.device) -> int:

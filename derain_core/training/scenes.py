@@ -85,8 +85,8 @@ class Scenes:
         if not photos:
             raise DerainError("training needs clean material: give --clean, --clips or --pairs")
         photos = [_shrunk(photo, PHOTO_SIDE / max(photo.shape)) for photo in photos]
-        # Shrunk copies are sharper and freer of compression than any original.
-        smaller = [_shrunk(photo, self.rng.uniform(0.3, 0.8)) for photo in photos[::2]]
+        # Shrunk copies are sharper and freer of compression than any original, and are what coarse octaves see.
+        smaller = [_shrunk(photo, 0.8 * 0.2 ** self.rng.uniform()) for photo in photos[::2]]
         decoys = [with_decoys(photo, self.rng) for photo in photos[::3]]
         return CropBank([[photo] for photo in photos + smaller + decoys], self.device)
 

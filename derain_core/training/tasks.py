@@ -4,9 +4,10 @@ from copy import copy
 from typing import ClassVar, Generic, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from derain_core.photo.networks import EXPECTILES, CleanPrior, RainEstimator
+from derain_core.photo.networks import BALANCED, EXPECTILES, CleanPrior, RainEstimator
 from derain_core.runtime.checkpoint import N, Network
 from derain_core.training.scenes import Scenes
 from derain_core.training.synthesis.camera import luma
@@ -67,10 +68,20 @@ def patch_rmse(error: Tensor, weight: Tensor | float = 1.0) -> Tensor:
     return ((weight * squared).mean((-2, -1)) + 2e-6).sqrt()
 
 
+def structure_error(pictures: Tensor, targets: Tensor) -> Tensor:
+    """One less SSIM's contrast and structure term. It counts a faint streak on a plain sky, and texture gone flat."""
+
+    def variance(grey: Tensor) -> Tensor:
+        return F.avg_pool2d(grey.square(), 8, 4) - F.avg_pool2d(grey, 8, 4).square()
+
+    ours, theirs = luma(pictures), luma(targets)
+    return (variance(ours - theirs) / (variance(ours) + variance(theirs) + 0.03**2)).mean()
+
+
 class EstimatorTask(Task[RainEstimator]):
     network_type = RainEstimator
     shapes: ClassVar = {"cuda": (32, 192), "cpu": (12, 160)}
-    LAYER_WEIGHTS = (0.08, 0.67, 0.25)
+    LAYER_WEIGHTS, STRUCTURE_WEIGHT = (0.08, 0.67, 0.25), 0.12
 
     def __init__(self, network: RainEstimator, scenes: Scenes) -> None:
         super().__init__(network, scenes)
@@ -92,7 +103,8 @@ class EstimatorTask(Task[RainEstimator]):
         # The aggressive layer is the rain given that it rains. Whether it does is for the sampler's energies to say.
         errors[2] = errors[2] * (rainy != clean).flatten(1).any(1)
         loss = torch.stack([weight * error.mean() for weight, error in zip(self.LAYER_WEIGHTS, errors, strict=True)])
-        return loss.sum(), [rainy, rainy - layers[:, 1], clean]
+        restored = rainy - layers[:, BALANCED]
+        return loss.sum() + self.STRUCTURE_WEIGHT * structure_error(restored, clean), [rainy, restored, clean]
 
 
 class PriorTask(Task[CleanPrior]):

@@ -16,6 +16,7 @@ from derain_core.media.clip import Clip
 from derain_core.media.photo_reader import open_image
 from derain_core.photo.settings import SAMPLED_PIXELS, PhotoSettings
 from derain_core.ui.brush import Strokes, masks
+from derain_core.ui.tuner import tuner_of
 from derain_core.video import plots
 from derain_core.video.report import DPI, draw_attention
 
@@ -95,7 +96,7 @@ class Engine:
         return task(*arguments)
 
     def _photo_steps(self, pixels: np.ndarray, settings: PhotoSettings, region: Area | None) -> "Stream[PhotoStep]":
-        yield from self.photo.steps(pixels, settings, region)
+        yield from tuner_of(self.photo).steps(pixels, settings, region)
 
     def _restore_photo(self, source: Path, output: Path, settings: PhotoSettings, strokes: Strokes) -> Stream[float]:
         yield from jobs.restore_photo(source, output, lambda: self.photo, settings, masks=partial(masks, strokes))

@@ -1,7 +1,6 @@
 """The two passes over a batch of frames, on the device. Frames are held by their number, among those that differ."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -49,16 +48,6 @@ class Held:
     rains: bool | None = None
 
 
-def _low_precision(device: torch.device) -> ExitStack:
-    """As on a GPU, and in bfloat16 on a CPU that has instructions for it. The picture itself stays in single."""
-    capabilities: Callable[[], Mapping[str, bool]] = getattr(torch.cpu, "get_capabilities", dict)  # not in older torch
-    native = device.type == "cpu" and capabilities().get("avx512_bf16", False)
-    stack = ExitStack()
-    stack.enter_context(torch.autocast("cpu", torch.bfloat16, enabled=native))
-    stack.enter_context(devices.half_precision(device))
-    return stack
-
-
 def _tidy(frame: Tensor) -> None:
     """Between the stages of a huge frame, or the gaps that they leave in the heap would add half to the memory."""
     if frame.is_cpu and frame[0].numel() > HUGE:
@@ -68,7 +57,7 @@ def _tidy(frame: Tensor) -> None:
 def _tiled(work: Callable[[tiling.Tile], Tensor], frame: Tensor, side: int) -> Tensor:
     """The N×3×H×W that `work` makes of the tiles of frames like this one."""
     first, *rest = tiling.tiles(frame.shape[-2], frame.shape[-1], side)
-    with _low_precision(frame.device):
+    with devices.half_precision(frame.device):
         result = work(first)
         if not rest:
             return result
@@ -123,7 +112,7 @@ class FirstPass:
         for held in (self._held[index] for index in indices):
             if squeezed not in held.embedded:
                 frame = dryness.squeezed(held.frame) if squeezed else held.frame
-                with _low_precision(self.device):
+                with devices.half_precision(self.device):
                     held.embedded[squeezed] = frame, self.network.tokenise(planes.unpack([frame]))[0]
         frames, tokens = zip(*(self._held[index].embedded[squeezed] for index in indices), strict=True)
         return Embedded(frames, tokens)
@@ -157,7 +146,7 @@ class FirstPass:
         if dryness.plainly_rains(grey, views, Motion.rigid(poses, self._size)):
             return True
         aligned = self.align([index], squeezed=True)
-        with _low_precision(self.device):
+        with devices.half_precision(self.device):
             return dryness.finds_rain(self.network, aligned, side)
 
     def _is_dry(self, index: int, side: int) -> bool:

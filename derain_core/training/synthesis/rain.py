@@ -37,6 +37,13 @@ def _spread(field: Tensor, streak: Tensor) -> Tensor:
     return torch.fft.irfft2((torch.fft.rfft2(field) * torch.fft.rfft2(streak)).sum(2, keepdim=True), field.shape[-2:])
 
 
+def _scattered(draws: Draws, frames: int, size: int, density: Tensor) -> Tensor:
+    """A field of drops for each channel of `density`, which is in drops a pixel."""
+    # One draw says both whether a drop is here and, by how far below the density it fell, how faint the drop is.
+    draw = torch.rand(draws.count, frames, density.shape[2], size, size, device=draws.device) / (density + 1e-12)
+    return torch.where(draw < 1, 0.2 + 0.8 * draw / (1 + draws.log_uniform(0.1, 4) * (1 - draw)), 0)
+
+
 def _slant(draws: Draws) -> Tensor:
     """In radians. Wind is drawn more often than it blows: slanted rain is the harder to tell from grass and fur."""
     return torch.where(draws.chance(0.5), draws.uniform(-0.85, 0.85), draws.normal(0.15))
@@ -64,10 +71,21 @@ def drops(draws: Draws, frames: int, size: int, slant: Tensor, scale: Tensor) ->
     opacity = draws.log_uniform(0.12, 1.1) * draws.log_uniform(0.6, 1.4, DEPTHS)
     opacity = opacity * (1 - nearness * draws.uniform(0, 0.6)) * (6 / width).clamp(max=1)
 
-    # One draw says both whether a drop is here and, by how far below the density it fell, how faint the drop is.
-    density = coverage / (2.5 * width * length)
-    draw = torch.rand(draws.count, frames, DEPTHS, size, size, device=draws.device) / (density + 1e-12)
-    field = torch.where(draw < 1, 0.2 + 0.8 * draw / (1 + draws.log_uniform(0.1, 4) * (1 - draw)), 0)
+    field = _scattered(draws, frames, size, coverage / (2.5 * width * length))
+    return _spread(field, opacity * _streak(draws, size, angle, width, length, dashes=0.45))
+
+
+def torrent(draws: Draws, frames: int, size: int, slant: Tensor) -> Tensor:
+    """Opacity of drops that leave hardly a pixel free: long threads, or bright grains if the exposure is short."""
+    short, layers = draws.chance(0.4), 3
+    width = draws.log_uniform(0.35, 0.9) * draws.log_uniform(0.8, 1.7, layers)
+    length = torch.where(short, width * draws.log_uniform(2.6, 14), draws.log_uniform(16, 130))
+    length = (length * draws.log_uniform(0.7, 1.6, layers)).clamp(max=0.9 * size)
+    angle = slant + draws.normal(channels=layers) * draws.log_uniform(0.3, 2.5) / length
+    opacity = torch.where(short, draws.log_uniform(0.25, 1.2), draws.log_uniform(0.12, 0.7))
+    opacity = opacity * draws.log_uniform(0.6, 1.3, layers)
+    coverage = draws.log_uniform(0.09, 0.5) * (draws.clouds(size, 3) * draws.uniform(0, 0.6)).exp()
+    field = _scattered(draws, frames, size, coverage / (2.5 * width * length))
     return _spread(field, opacity * _streak(draws, size, angle, width, length, dashes=0.45))
 
 
@@ -109,16 +127,19 @@ def _lit(clean: Tensor, opacity: Tensor, draws: Draws) -> Tensor:
     size = clean.shape[-1]
     shelter = torch.sigmoid((draws.clouds(size, 3) + 0.4) * draws.log_uniform(1, 20))
     opacity = (opacity * torch.where(draws.chance(0.25), shelter, 1)).clamp(0, 1)
-    glow = F.interpolate(F.adaptive_avg_pool2d(clean[:, clean.shape[1] // 2], 4), size, mode="bilinear")[:, None] + 0.05
-    glow = glow / glow.amax((2, 3, 4), keepdim=True)
+    near = F.interpolate(F.adaptive_avg_pool2d(clean[:, clean.shape[1] // 2], 4), size, mode="bilinear")[:, None] + 0.05
+    glow = near / near.amax((2, 3, 4), keepdim=True)
     tint = draws.normal(channels=3) * draws.log_uniform(0.01, 0.1)
     warmth = torch.linspace(1, -1, 3, device=clean.device)[:, None, None] * draws.uniform(-0.4, 0.3) * draws.chance(0.5)
     light = draws.uniform(0.6, 1.2) * (1 + tint + warmth)  # a street lamp or a blue sky
     glints = torch.cat([draws.clouds(size, size // 8) for _ in range(3)], 2)  # a drop is a prism too
     light = light * (1 + glints * draws.uniform(0, 0.2) * draws.chance(0.2)).clamp(min=0.2)
     light = light * torch.where(draws.chance(0.25), torch.lerp(glow, light, draws.uniform(0.1, 0.6)), 1)
-    # A drop hides what is behind it; rain in a spotlight adds to it instead.
-    gain = torch.where(draws.chance(0.2), light * math.sqrt(0.5), (light - clean).clamp(min=-0.05))
+    # A drop hides what is behind it, so it is dark against a bright sky. Rain in a spotlight adds to it instead.
+    hiding = (light - clean).clamp(min=torch.where(draws.chance(0.3), -0.4, -0.05))
+    gain = torch.where(draws.chance(0.2), light * math.sqrt(0.5), hiding)
+    # Under one lamp or the low sun, rain has the colour and the brightness of the scene around it.
+    gain = torch.where(draws.chance(0.15), torch.lerp(near, light * near.mean(2, True), draws.uniform(0, 0.7)), gain)
     # A sensor mixes light, not pixel values, which makes faint drops stand out against the dark.
     physical = torch.lerp(clean.square(), (clean + gain).square(), opacity * (0.4 + 0.6 * opacity)).sqrt()
     return clean + _rimmed(torch.where(draws.chance(0.3), physical - clean, opacity * gain), draws)
@@ -140,6 +161,11 @@ def _shower(clean: Tensor, draws: Draws) -> Tensor:
     opacity = drops(*shape) + draws.log_uniform(0.012, 0.14) * draws.chance(0.35) * curtain(*shape)
     opacity = torch.where(dripping, opacity * draws.chance(0.55) + drips(draws, frames, size, slant), opacity)
     return _lit(clean, _roughened(opacity, draws), draws)
+
+
+def _cloudburst(clean: Tensor, draws: Draws) -> Tensor:
+    _, frames, _, size, _ = clean.shape
+    return _lit(clean, _roughened(torrent(draws, frames, size, 0.7 * _slant(draws)), draws), draws)
 
 
 def _downpour(clean: Tensor, draws: Draws) -> Tensor:
@@ -169,7 +195,7 @@ def _lifted(bank: CropBank, clean: Tensor, draws: Draws) -> Tensor:
 
 def natural_rain(clean: Tensor, lifted: CropBank | None) -> Tensor:
     """Rain as cameras see it: rendered drops, or layers `lifted` from real pictures."""
-    return _in_styles(clean, {_shower: 5} | ({partial(_lifted, lifted): 2} if lifted else {}))
+    return _in_styles(clean, {_shower: 5, _cloudburst: 2} | ({partial(_lifted, lifted): 2} if lifted else {}))
 
 
 def plain_rain(clean: Tensor, library: CropBank | None) -> Tensor:
