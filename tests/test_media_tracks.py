@@ -2,6 +2,9 @@
 
 import pytest
 from media_files import BEEP, MOVING, beep_time, copy_clip, ffmpeg, make_clip, probe
+from PIL import Image, ImageCms
+
+from derain_core.media.metadata import colour
 
 
 def beep_after_first_frame(path):
@@ -117,3 +120,19 @@ def test_a_subtitles_font_is_kept(film, tmp_path, caplog):
     ffmpeg("-i", film, "-map 0 -c copy -attach", font, "-metadata:s:t mimetype=font/ttf", source := tmp_path / "in.mkv")
     assert font.read_bytes() in copy_clip(source, ".mkv", start=0.5).read_bytes()
     assert caplog.messages == []
+
+
+@pytest.mark.parametrize(("suffix", "is_lost"), [(".avi", True), (".gif", True), (".mp4", False), (".webm", False)])
+def test_lost_chapters_are_named(film, suffix, is_lost, caplog):
+    assert probe(copy_clip(film, suffix)).chapters == ([] if is_lost else ["Storm"])
+    assert ("chapters" in caplog.text) == is_lost
+
+
+@pytest.mark.parametrize("is_srgb", [True, False])
+def test_a_colour_profile_that_a_video_cannot_hold_is_named(tmp_path, is_srgb, caplog):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    p3 = colour.icc_profile((colour.PRIMARIES[12], 2.2))
+    (folder := tmp_path / "frames").mkdir()
+    Image.new("RGB", (64, 48), "teal").save(folder / "1.png", icc_profile=srgb if is_srgb else p3)
+    copy_clip(folder, ".mp4")
+    assert ("colour profile" in caplog.text) != is_srgb

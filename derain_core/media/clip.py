@@ -6,16 +6,19 @@ from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from derain_core.media.codecs import Request
-from derain_core.media.coding import Coding, Original
+from derain_core.media.coding import Coding
 from derain_core.media.faults import FileError
 from derain_core.media.folders import frame_name
 from derain_core.media.overlap import read_ahead
 from derain_core.media.photo import Photo
+
+if TYPE_CHECKING:
+    from av import VideoFrame
 
 MAX_FRAME_PIXELS = 36_000_000  # above 8K video, 8192×4320
 
@@ -25,7 +28,7 @@ class Frame(Photo):
     time_s: float
     duration_s: float = 0  # 0 if unknown
     name: str | None = None  # its file in a folder of PNGs, if not its number
-    original: Original | None = None  # lets a writer keep exactly what was not changed; omit it for a new picture
+    original: "VideoFrame | None" = None  # as decoded, in YUV, so that a writer can keep exactly what is unchanged
 
 
 class Track(NamedTuple):
@@ -51,6 +54,8 @@ class Clip(ABC):
     tracks: tuple[Track, ...] = ()
     tags: dict[str, str] = field(default_factory=dict)
     picture_tags: dict[str, str] = field(default_factory=dict)  # its title, language and timecode
+    has_chapters: bool = False
+    has_profile: bool = False  # its frames have an ICC profile other than sRGB
     start_s: float = -math.inf
     end_s: float = math.inf
 

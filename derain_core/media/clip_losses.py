@@ -30,6 +30,8 @@ def losses(clip: Clip, container: Container, encoding: Encoding | None) -> list[
         "interlacing flag": coding.first_field and not (encoding and encoding.fields),
         "stereo flag": coding.stereo and not (matroska or (encoding and encoding.stereo)),
         "timecode": "timecode" in clip.picture_tags and not container.sound,
+        "chapters": clip.has_chapters and not container.subtitles,  # the same containers hold both
+        "colour profile": clip.has_profile and encoding,
         "XMP": "xmp" in clip.tags and container.muxer not in ("mp4", "mov"),
     }
     tracks = [track_name(track) for track in clip.tracks if not fits(track, clip, container)]

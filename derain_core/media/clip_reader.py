@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from derain_core.media.clip import Clip, Frame, check_frame_size
-from derain_core.media.coding import Coding, Converter, Original, is_yuv
+from derain_core.media.coding import Coding, Converter, is_yuv
 from derain_core.media.containers import INDEXED
 from derain_core.media.faults import FileError, as_file_error, check_input, warn
 from derain_core.media.ffmpeg import container_name, open_container
@@ -94,7 +94,7 @@ def frame_maker(clip: Clip) -> Callable[[av.VideoFrame, float], Frame]:
             metadata=metadata,
             time_s=time_s,
             duration_s=float(frame.duration * clip.time_base),
-            original=Original(frame, pixels) if is_yuv(frame) else None,
+            original=frame if is_yuv(frame) else None,
         )
 
     return make
@@ -142,6 +142,7 @@ def description(path: Path, container: InputContainer, stream: av.VideoStream, f
         "container": container_name(container),
         "tracks": list_tracks(container, stream),
         "tags": dict(container.metadata),
+        "has_chapters": bool(container.chapters()),
         "picture_tags": picture_tags(container, stream),
     }
 

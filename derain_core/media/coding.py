@@ -1,9 +1,10 @@
 """How a clip stores its picture, and the conversions between that and upright RGB."""
 
 import struct
+from collections import defaultdict
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 import av
 import numpy as np
@@ -103,13 +104,6 @@ class Coding:
             setattr(target, name, getattr(self, name))
 
 
-class Original(NamedTuple):
-    """A YUV frame as it was decoded, and the RGB that was made of it, both still turned as stored."""
-
-    frame: av.VideoFrame
-    pixels: np.ndarray
-
-
 class Converter:
     """Converts frames of one size. It keeps swscale's tables between calls, so use one per thread."""
 
@@ -117,7 +111,7 @@ class Converter:
         self.coding, self.width, self.height = coding, width, height
         self.rgb_format = "rgb48le" if coding.deep else "rgb24"
         self.rgba_format = "rgba64le" if coding.deep else "rgba"
-        self.scaler = VideoReformatter()
+        self.scalers: dict[tuple[str, str], VideoReformatter] = defaultdict(VideoReformatter)
 
     def to_rgb(self, frame: av.VideoFrame) -> np.ndarray:
         """Also scales, as a recording of a call may change its size midway."""
@@ -137,20 +131,21 @@ class Converter:
         frame.color_range = ColorRange.JPEG
         return self._convert(frame, pixel_format, self.coding.color_range or ColorRange.MPEG)
 
-    def to_yuv_over(self, original: Original, pixels: np.ndarray, pixel_format: str) -> av.VideoFrame:
+    def to_yuv_over(self, original: av.VideoFrame, pixels: np.ndarray, pixel_format: str) -> av.VideoFrame:
         """Adds only the change in `pixels` to the original samples.
 
         A trip through RGB alone would blur subsampled colour, and clip what lies outside RGB's range.
         """
-        result, before = self.to_yuv(pixels, pixel_format), self.to_yuv(original.pixels, pixel_format)
-        stored = self._convert(original.frame, pixel_format, result.color_range)
+        result, decoded = self.to_yuv(pixels, pixel_format), self.to_rgb(original)  # again: it is large to hold on to
+        before = result if np.array_equal(pixels, decoded) else self.to_yuv(decoded, pixel_format)
+        stored = self._convert(original, pixel_format, result.color_range)
         bits = result.format.components[0].bits
         for new, old, base in zip(*map(_planes, (result, before, stored)), strict=True):
             new[:] = np.clip(new.astype(np.int32 if bits > 8 else np.int16) - old + base, 0, 2**bits - 1)
         return result
 
     def _convert(self, frame: av.VideoFrame, pixel_format: str, color_range: int) -> av.VideoFrame:
-        return self.scaler.reformat(
+        return self.scalers[frame.format.name, pixel_format].reformat(
             frame, self.width, self.height, pixel_format, interpolation=ACCURATE, dst_color_range=color_range, threads=1
         )
 

@@ -12,7 +12,7 @@ from derain_core.media.clip import Clip, Frame
 from derain_core.media.coding import Coding
 from derain_core.media.faults import FileError
 from derain_core.media.folders import list_files, png_names
-from derain_core.media.metadata.colour import code_points
+from derain_core.media.metadata.colour import code_points, has_other_profile
 from derain_core.media.photo import PHOTO_FORMATS, RAW_SUFFIXES
 from derain_core.media.photo_reader import open_image, read_photo
 from derain_core.media.pixels import to_depth
@@ -72,5 +72,6 @@ def read_frame_folder(path: Path, rate: Fraction) -> FrameFolder:
         time_base=1 / rate,
         times=np.arange(len(files) + 1) * rate.denominator / rate.numerator,
         coding=Coding(deep, color_primaries=primaries, color_trc=transfer, alpha=first.is_transparent),
+        has_profile=has_other_profile(first.metadata) and not code_points(first.metadata),
         pictures=files,
     )

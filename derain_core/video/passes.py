@@ -226,20 +226,22 @@ class SecondPass:
         return drafts[index] if self.extra else self._halved.get(index, drafts[index])
 
     def _fused(self, drafts: Mapping[int, Draft], batch: range, side: int) -> Tensor:
-        fused = planes.unpack([drafts[i].restored for i in batch])
+        restored = [drafts[i].restored for i in batch]
         wet = [index for index in batch if drafts[index].wetness is not None]
         if (network := self.fusion) is None:
-            return fused
-        if large := fused[0, 0].numel() > LARGE:
+            return planes.unpack(restored)
+        if large := restored[0][0].numel() > LARGE:
             drafts = self._at_half_size(drafts)
         if not wet:
-            return fused
+            return planes.unpack(restored)
         choice = choice_for(drafts, wet)
         changes = _tiled(lambda tile: network(choice.within(tile))[0], choice.rainy[0], side)
-        for index, change in zip(wet, changes.split(1), strict=True):
-            fused[index - batch.start] += (F.interpolate(change, scale_factor=2, mode="bilinear") if large else change)[
-                0
-            ]
+        if large:
+            _tidy(restored[0])
+            changes = F.interpolate(changes, scale_factor=2, mode="bilinear")
+        fused = planes.unpack(restored)
+        for index, change in zip(wet, changes, strict=True):
+            fused[index - batch.start] += change
         return fused
 
     @torch.no_grad()

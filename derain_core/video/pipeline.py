@@ -20,7 +20,7 @@ from derain_core.video.diagnostics import AttentionMaps, attention_maps
 from derain_core.video.network import VideoNetwork
 from derain_core.video.passes import HUGE, Draft, FirstPass, SecondPass
 
-TILE, HUGE_TILE = 1920, 1152  # 1080p is one tile
+TILE, HUGE_TILE = 1920, 832  # 1080p is one tile
 FIRST_RESULT = 10  # frames that are read before it, at most, at default strength
 CPU_BATCH = 4  # frames, at most; a larger batch would only add to the delay
 Item = TypeVar("Item")

@@ -1,5 +1,6 @@
 """Colour that a file states by code points (CICP) or by PNG's gamma, as an ICC profile for the other formats."""
 
+import io
 import struct
 from typing import Any
 
@@ -15,7 +16,7 @@ PRIMARIES = {
     9: (*D65, 0.708, 0.292, 0.17, 0.797, 0.131, 0.046),
     12: (*D65, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),
 }
-SRGB_GAMMA = 2.2
+SRGB_GAMMA, SRGB_RED = 2.2, (0.436, 0.2225, 0.014)  # the red as a profile holds it: in XYZ, under D50
 GAMMAS = {**dict.fromkeys((1, 2, 4, 6, 13, 14, 15), SRGB_GAMMA), 5: 2.8, 8: 1.0}  # PQ and HLG have none
 BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
 D50 = np.array([0.9642, 1, 0.8249])
@@ -32,6 +33,15 @@ def nclx_profile(primaries: int, transfer: int) -> dict[str, int]:
 def code_points(metadata: dict[str, Any]) -> tuple[int, int] | None:
     nclx = metadata.get("nclx_profile")
     return (nclx["color_primaries"], nclx["transfer_characteristics"]) if nclx else None
+
+
+def has_other_profile(metadata: dict[str, Any]) -> bool:
+    """An ICC profile whose red is not sRGB's. Viewers ignore one that is missing or damaged."""
+    try:
+        red = ImageCms.ImageCmsProfile(io.BytesIO(metadata.get("icc_profile") or b"")).profile.red_colorant
+    except OSError:
+        return False
+    return red is not None and not np.allclose(red[0], SRGB_RED, atol=0.005)
 
 
 def stated_space(metadata: dict[str, Any]) -> Space | None:
