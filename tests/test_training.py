@@ -23,7 +23,7 @@ from derain_core.training.loop import Plan
 from derain_core.training.run import train_part
 from derain_core.training.scenes import Scenes, Sources
 from derain_core.training.synthesis import camera, lifting
-from derain_core.training.tasks import PriorTask
+from derain_core.training.tasks import PriorTask, structure_error
 from derain_core.video.motion import PoseHead, pyramid
 
 TINY = {"widths": [16, 16, 32, 32], "blocks": [1, 1, 1, 1]}
@@ -260,6 +260,21 @@ def test_training_material_passes_the_input_guard(tmp_path):
 def test_a_pack_keeps_the_layout_and_the_pictures(tmp_path, clean):
     pack.pack(clean, tmp_path / "pack", 80)
     assert psnr(read_pixels(tmp_path / "pack" / "1.avif"), scene(1)) > 33
+
+
+def test_a_pack_keeps_pictures_that_share_a_stem(tmp_path):
+    (tmp_path / "in").mkdir()
+    for seed, name in enumerate(["a.jpg", "a.png"]):
+        Image.fromarray(scene(seed)).save(tmp_path / "in" / name)
+    pack.pack(tmp_path / "in", tmp_path / "pack", 80)
+    assert sorted(path.name for path in (tmp_path / "pack").iterdir()) == ["a.jpg.avif", "a.png.avif"]
+
+
+def test_the_structure_loss_counts_a_streak_on_a_sky_more_than_one_on_gravel_and_ignores_a_veil():
+    sky, streak = torch.full((1, 3, 32, 32), 0.5), torch.zeros(32).index_fill(0, torch.tensor(15), 0.05)
+    gravel = sky + 0.1 * torch.randn(32, 32, generator=torch.Generator().manual_seed(0))
+    assert structure_error(sky + streak, sky) > 10 * structure_error(gravel + streak, gravel) > 0
+    assert structure_error(gravel + 0.05, gravel) < 1e-4 and structure_error(sky, gravel) > 0.8
 
 
 def test_a_damaged_state_is_named(tmp_path, clean):

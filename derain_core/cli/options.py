@@ -39,7 +39,7 @@ def add_files(parser: argparse.ArgumentParser, source_help: str, output_help: st
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help=f"{output_help}; - is standard output")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--overwrite", action="store_true", help="replace results that already exist")
-    existing.add_argument("--resume", action="store_true", help="skip finished results, and go on with a long clip's")
+    existing.add_argument("--resume", action="store_true", help="skip finished results, and continue a long clip")
     parser.add_argument("--ray", metavar="ADDRESS", help="run on a Ray cluster: local, auto or HOST:PORT")
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 from derain_core.datasets import material
 from derain_core.datasets.layouts import tree
 from derain_core.media.containers import CONTAINERS
-from derain_core.media.folders import list_files
+from derain_core.media.folders import distinct_stems, list_files
 from derain_core.media.photo import PHOTO_FORMATS
 from derain_core.media.photo_reader import read_pixels
 
@@ -23,12 +23,13 @@ def pack(source: Path, target: Path, quality: int) -> None:
     """Keeps the layout; a video file becomes a few folders of frames."""
     for folder in tree(source):
         home = target / folder.relative_to(source)
-        for path in list_files(folder, PHOTO_FORMATS):
-            _save(read_pixels(path), home / f"{path.stem}.avif", quality)
-        for path in list_files(folder, CONTAINERS):
+        pictures, clips = list_files(folder, PHOTO_FORMATS), list_files(folder, CONTAINERS)
+        for path, stem in zip(pictures, distinct_stems(pictures), strict=True):
+            _save(read_pixels(path), home / f"{stem}.avif", quality)
+        for path, stem in zip(clips, distinct_stems(clips), strict=True):
             for shot, frames in enumerate(material.video_shots(path)):
                 for index, frame in enumerate(frames):
-                    _save(frame, home / f"{path.stem}_{shot}" / f"{index}.avif", quality)
+                    _save(frame, home / f"{stem}_{shot}" / f"{index}.avif", quality)
 
 
 if __name__ == "__main__":
