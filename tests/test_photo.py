@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -17,7 +18,7 @@ from torchvision.transforms.functional import gaussian_blur
 
 from derain_core import DerainError, PhotoSettings
 from derain_core.media.photo_reader import read_photo
-from derain_core.photo import composite, energies, noise, pipeline, sampler
+from derain_core.photo import composite, denoiser, energies, noise, pipeline, sampler
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.runtime import devices, tiling, transfer
 from derain_core.runtime.resources import shipped
@@ -135,9 +136,26 @@ def test_a_quarter_that_looks_dry_accepts_less(derainer):
 
 def test_the_schedule_runs_from_coarse_to_fine_and_a_later_start_is_coarser():
     photo = torch.empty(1, 3, 480, 640)
-    rounds = [(each.octave, each.times) for each in sampler.schedule(photo, GUIDED)]
-    assert rounds == [(2, [0.4]), (1, pytest.approx([0.3, 0.2])), (0, [0.1])]
-    assert {each.octave for each in sampler.schedule(photo, replace(GUIDED, ts=0.05))} == {0}
+    rounds = [(each.view, each.times) for each in sampler.schedule(photo, GUIDED)]
+    assert [view.factors for view, _ in rounds] == [(8, 8), (8, 4), (8, 2), (1, 1)]
+    assert [time for _, (time,) in rounds] == pytest.approx([0.4, 0.3, 0.2, 0.1])
+    assert {each.view.octave for each in sampler.schedule(photo, replace(GUIDED, ts=0.05))} == {0}
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (61, 67), (1, 3)])
+def test_a_view_goes_back_to_where_it_came_from(shape):
+    view, ramp = denoiser.View(1, 4), torch.linspace(0, 0.2, shape[0])[:, None] + torch.linspace(0, 0.2, shape[1])
+    back = view.back(view.of(ramp[None, None]), ramp)[0, 0]
+    assert back.shape == shape and torch.allclose(back[12:-12, 12:-12], ramp[12:-12, 12:-12], atol=0.002)
+
+
+@pytest.mark.parametrize(("share", "strength", "is_taken"), [(0.1, 1, False), (0.6, 1, True), (0.1, 2, True)])
+def test_a_step_needs_the_balanced_layer_to_agree_or_a_high_strength(share, strength, is_taken, monkeypatch):
+    monkeypatch.setattr(denoiser, "OPACITY", 0)
+    picture, streak = torch.full((1, 3, 64, 64), 0.5), torch.zeros(1, 3, 64, 64).index_fill(3, torch.tensor(30), 0.1)
+    estimator = SimpleNamespace(layers=lambda *_: torch.cat([share * streak, streak]))
+    step = denoiser.Denoiser(estimator, picture, 0 * picture, strength, 0)(picture, denoiser.View(0, 1), 1)
+    assert (step.max() > 3 / 255) == is_taken and (is_taken or not step.any())
 
 
 @pytest.mark.parametrize("lean_deg", [-30, 0, 20])
@@ -290,7 +308,7 @@ def test_wide_streaks_in_a_large_photo_go(derainer):
 
 
 def test_a_coarse_octaves_streak_reaches_the_result_at_full_strength(derainer, monkeypatch):
-    def forward(rainy, _):
+    def forward(rainy, *_):
         layer = torch.zeros_like(rainy)
         if rainy.shape[-1] == 112:
             layer[..., 54:58] = 0.1

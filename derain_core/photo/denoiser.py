@@ -1,18 +1,44 @@
 """One step of the diffusion: lay rain-shaped noise over a picture, and see what else goes when it is derained."""
 
+from typing import NamedTuple
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from derain_core.photo import noise, pyramid
 from derain_core.photo.estimate import Estimator, colourfulness, streaks_only, within_colour
-from derain_core.photo.networks import AGGRESSIVE
+from derain_core.photo.networks import BALANCED
 
 # At a strength of 1, which is the default settings':
-OPACITY = 0.06  # of the curtain in a downpour
+OPACITY = 0.07  # of the curtain in a downpour
 STRIDE = 6 / 255  # the most that a step changes a pixel by
-SPARSE, DENSE = 3 / 255, 12 / 255  # RMS of the estimated rain at which the curtain begins, and is whole
-EVERYWHERE = 2.0  # the strength at which the curtain is whole even where no rain was found
-DOUBT, GAIN = 1 / 255, 3.0  # of a step without noise: what is left out of it, and how the rest is enlarged
+SPARSE, DENSE = 4 / 255, 14 / 255  # RMS of the estimated rain at which the curtain begins, and is whole
+COARSE_DENSITY = 3  # times as much before it begins at a coarse octave, where a grain covers more detail
+ABSENT, PRESENT = 0.2, 0.45  # the balanced layer against the aggressive, at which a step begins, and is whole
+EVERYWHERE = 2.0  # the strength at which curtain and step are whole, whatever was found
+COARSE_MOST = 2.0  # strength; a longer step at a coarse octave would take the scene's own shapes
+DOUBT, GAIN = 3 / 255, 3.0  # of a step without noise: what is left out of it, and how the rest is enlarged
+
+
+class View(NamedTuple):
+    """A picture halved `octave` times, and then squeezed to fewer rows.
+
+    Squeezing averages along the streaks. A long, faint one becomes short and clear, and the scene's lines flatter.
+    """
+
+    octave: int
+    squeeze: int
+
+    @property
+    def factors(self) -> tuple[int, int]:
+        return self.squeeze * 2**self.octave, 2**self.octave
+
+    def of(self, maps: Tensor) -> Tensor:
+        return F.avg_pool2d(maps, self.factors, ceil_mode=True)
+
+    def back(self, maps: Tensor, like: Tensor) -> Tensor:
+        return pyramid.whole(like).of(F.interpolate(maps, scale_factor=self.factors, mode="bicubic", antialias=True))
 
 
 class Denoiser:
@@ -24,23 +50,36 @@ class Denoiser:
         self.generator, self.slant = torch.Generator().manual_seed(seed), noise.slant(rain)
         # Noise costs detail, so it goes where the rain is dense: that is where most of it is left.
         density = pyramid.local_mean(rain.mean(1, keepdim=True).square_(), 32).sqrt_()
-        least = min(max(strength - 1, 0) / (EVERYWHERE - 1), 1)
-        self.curtain = ((density - SPARSE) / (DENSE - SPARSE)).clamp(least, 1)
+        self.curtains = [self._ramp(density / heavier, SPARSE, DENSE) for heavier in (1, COARSE_DENSITY)]
 
-    def __call__(self, picture: Tensor, octave: int, raininess: Tensor) -> Tensor:
-        """What to take from the picture, as found at that octave with a fresh draw of noise."""
-        factor = 2**octave
-        small, cover = pyramid.shrunk(picture, factor), pyramid.shrunk(self.curtain, factor) * raininess
-        noisy = noise.rained_on(small, OPACITY * self.strength / factor**0.5 * cover, self.slant, self.generator)
-        gone = streaks_only(self.estimator.layer(noisy, AGGRESSIVE).add_(small).sub_(noisy))
-        return within_colour(pyramid.enlarged(self._shaped(gone, cover), factor, pyramid.whole(picture)), self.colour)
+    def __call__(self, picture: Tensor, view: View, raininess: Tensor) -> Tensor:
+        """What to take from the picture, as found in that view with a fresh draw of noise."""
+        small, cover = view.of(picture), view.of(self.curtains[view.octave > 0]) * raininess
+        strength = min(self.strength, COARSE_MOST) if view.octave else self.strength
+        slant = torch.atan(view.squeeze * self.slant.tan())
+        noisy = noise.rained_on(small, OPACITY * strength / 2 ** (view.octave / 2) * cover, slant, self.generator)
+        gone = self.estimator.layers(noisy, BALANCED).add_(small).sub_(noisy)
+        balanced, aggressive = streaks_only(gone).split(1)
+        # Only the balanced layer has learned from dry photos. If it takes far less, there is no rain of this width.
+        agreement = balanced.mean(1).norm() / (aggressive.mean(1).norm() + 1e-6)
+        step = self._shaped(aggressive, cover, strength) * self._ramp(agreement, ABSENT, PRESENT)
+        return within_colour(view.back(step, picture), self.colour)
 
-    def _shaped(self, layer: Tensor, cover: Tensor) -> Tensor:
+    def _ramp(self, values: Tensor, low: float, high: float) -> Tensor:
+        """From 0 at `low` to 1 at `high`. A strength above 1 lifts the 0."""
+        least = min(max(self.strength - 1, 0) / (EVERYWHERE - 1), 1)
+        return ((values - low) / (high - low)).clamp(least, 1)
+
+    @staticmethod
+    def _shaped(layer: Tensor, cover: Tensor, strength: float) -> Tensor:
         """Without noise the estimator hedges: a trace everywhere, and too little of each streak that it suspects.
 
         So the trace is dropped and the rest enlarged. Under a curtain it also fills in between streaks, and is taken as
         it is. Either way the step is bounded: what is much stronger than left-over rain is more likely the scene.
         """
-        grey, limit = layer.mean(1, keepdim=True), STRIDE * self.strength
-        step = torch.lerp(GAIN * (grey - DOUBT).relu_(), grey, (1.5 * self.strength * cover).clamp(max=1))
+        grey, limit = (
+            layer.mean(1, keepdim=True),
+            STRIDE * strength,
+        )
+        step = torch.lerp(GAIN * (grey - DOUBT).relu_(), grey, (1.5 * strength * cover).clamp(max=1))
         return layer * (limit * torch.tanh(step / limit) * grey / (grey.square() + 1e-7))

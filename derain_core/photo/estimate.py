@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from derain_core.photo import pyramid
-from derain_core.photo.networks import BALANCED, RainEstimator
+from derain_core.photo.networks import BALANCED, CAUTIOUS, RainEstimator
 from derain_core.runtime import devices, tiling
 
 TILE = 1600
@@ -57,10 +57,10 @@ class Estimator:
     network: RainEstimator
     budget: tiling.Budget
 
-    def layer(self, picture: Tensor, which: int) -> Tensor:
-        """One pass, at the picture's own size."""
-        deque(self._fill(layer := torch.zeros_like(picture), picture, which), 0)
-        return layer
+    def layers(self, picture: Tensor, first: int) -> Tensor:
+        """That layer and the next bolder one (2×3×H×W), from one pass at the picture's own size."""
+        deque(self._fill(layers := torch.zeros_like(picture.expand(2, -1, -1, -1)), picture, first), 0)
+        return layers
 
     def rain(self, picture: Tensor) -> Tensor:
         deque(self.search(layer := torch.zeros_like(picture), picture), 0)
@@ -80,13 +80,13 @@ class Estimator:
 
     def _streaks(self, picture: Tensor) -> Tensor:
         """Of this octave and all coarser. Each loses its level at its own size: at a finer, streaks pass for level."""
-        own = self.layer(picture, BALANCED)
+        own = self.layers(picture, CAUTIOUS).mean(0, keepdim=True)  # shrunk, more of a scene looks like rain
         if not octaves(picture):
             return streaks_only(own)
         wide = self._streaks(pyramid.shrunk(picture - own, 2))
         return streaks_only(own).add_(pyramid.enlarged(wide, 2, pyramid.whole(picture)))
 
-    def _fill(self, layer: Tensor, picture: Tensor, which: int) -> Iterator[float]:
+    def _fill(self, layer: Tensor, picture: Tensor, first: int) -> Iterator[float]:
         while True:
             tiles, done = tiling.tiles(picture.shape[-2], picture.shape[-1], self.budget.side), 0
             try:
@@ -94,10 +94,11 @@ class Estimator:
                     if done:
                         yield done / len(tiles)
                     pictures = pyramid.unit(torch.cat([tile.of(picture) for tile in batch]))
+                    pictures = pictures.contiguous(memory_format=torch.channels_last)
                     with devices.half_precision(picture.device):
-                        found = self.network(pictures.contiguous(memory_format=torch.channels_last), which)[:, 0]
-                    found = within_colour(_without_rim(found), colourfulness(pictures))
-                    for tile, rain in zip(batch, found, strict=True):
+                        found = self.network(pictures, first, len(layer))
+                    for tile, rain, colour in zip(batch, found, colourfulness(pictures), strict=True):
+                        rain = within_colour(_without_rim(rain), colour)
                         tile.of(layer).copy_(tile.fade_in(tile.of(layer).float(), rain) if len(tiles) > 1 else rain)
                     done += len(batch)
                 return

@@ -8,7 +8,7 @@ from torch import Tensor
 from derain_core.runtime.checkpoint import Network
 from derain_core.runtime.unet import UNet
 
-CAUTIOUS, BALANCED, AGGRESSIVE = range(3)
+CAUTIOUS, BALANCED = 0, 1  # places among the layers; the aggressive one is last
 EXPECTILES = (0.15, 0.5, 0.9)  # what the cautious, balanced and aggressive layers are trained to be
 
 
@@ -22,9 +22,9 @@ class RainEstimator(Network):
         super().__init__(widths=widths, blocks=blocks, repeatable=repeatable)
         self.body = UNet(3, 3 * len(EXPECTILES), widths, blocks)
 
-    def forward(self, rainy: Tensor, only: int | None = None) -> Tensor:
-        """N×3×3×H×W: three rain layers, from cautious to aggressive. With `only`, N×1×3×H×W."""
-        outputs = None if only is None else range(3 * only, 3 * only + 3)
+    def forward(self, rainy: Tensor, first: int = CAUTIOUS, count: int = len(EXPECTILES)) -> Tensor:
+        """N×count×3×H×W: some of the three rain layers, which run from cautious to aggressive."""
+        outputs = range(3 * first, 3 * (first + count))
         return self.body(4 * rainy - 2, outputs=outputs).mul_(0.25).unflatten(1, (-1, 3))
 
 

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from derain_core.photo import sde
-from derain_core.photo.denoiser import Denoiser
+from derain_core.photo.denoiser import Denoiser, View
 from derain_core.photo.estimate import Estimator, octaves
 from derain_core.photo.guidance import Guide
 from derain_core.photo.settings import PhotoSettings
@@ -22,7 +22,9 @@ from derain_core.photo.settings import PhotoSettings
 USUAL = PhotoSettings()
 PACE, FARTHEST = 0.45, 1.3  # the share of a step that a unit of force accepts at the usual start, and the most
 AVERAGED, MOST_ROUNDS = 4, 4  # steps that fill a round, and rounds of one octave
-TRUST, TRUST_PER_RMS = 1.0, 255 / 4  # log-odds in favour of the first estimate: little that is dry fools it much
+SQUEEZE = 4  # of the octaves that have the rows for it, but not of the finest, where streaks may be short
+TRUST, TRUST_PER_RMS = 1.0, 255 / 3  # log-odds in favour of the first estimate, and more of them in a downpour
+DRY_RMS = 6 / 255  # about the most that fur or stars fool the estimator by
 
 
 class Sample(NamedTuple):
@@ -38,7 +40,7 @@ class Sample(NamedTuple):
 class Round(NamedTuple):
     """Steps that start from one picture and are averaged, so more of them leave less trace of the noise."""
 
-    octave: int
+    view: View
     times: list[float]
     length: float  # as a share of a step's usual one
 
@@ -46,15 +48,17 @@ class Round(NamedTuple):
 def schedule(picture: Tensor, settings: PhotoSettings) -> Iterator[Round]:
     """Lines 2 to 5. As time runs back, the noise gets finer, and a later start is a coarser one.
 
-    An octave with many steps goes in several shorter rounds, and the energies are read anew for each.
+    Fine octaves get more of the steps. An octave with many steps goes in several shorter rounds, and the
+    energies are read anew for each.
     """
-    coarsest, last = octaves(picture) * min(settings.ts / USUAL.ts, 1), max(settings.steps - 1, 1)
+    top = octaves(picture) + 1  # for the widest drips. Without the energies, that octave would harm dry photos.
+    coarsest, last = top * min(settings.ts / USUAL.ts, 1), max(settings.steps - 1, 1)
     times = sde.even_times(settings.ts, settings.steps)
-    for octave, group in groupby(range(settings.steps), lambda step: round(coarsest * (1 - step / last))):
-        steps = list(group)
+    for octave, group in groupby(range(settings.steps), lambda step: round(coarsest * (1 - step / last) ** 1.5)):
+        steps, view = list(group), View(octave, min(SQUEEZE, 2 ** (top - octave)) if octave else 1)
         count = min(math.ceil(len(steps) / AVERAGED), MOST_ROUNDS)
         for part in np.array_split(steps, count):
-            yield Round(octave, [times[step] for step in part], count**-0.5)
+            yield Round(view, [times[step] for step in part], count**-0.5)
 
 
 def sample(guide: Guide, estimator: Estimator, settings: PhotoSettings) -> Iterator[tuple[Sample, float]]:
@@ -68,15 +72,15 @@ def sample(guide: Guide, estimator: Estimator, settings: PhotoSettings) -> Itera
         return F.interpolate(quarters[None, None], rainy.shape[-2:], mode="bilinear")
 
     # Start from the estimate, in so far as the energies prefer it to the original.
-    favour = TRUST + TRUST_PER_RMS * rain.square().mean().sqrt()
+    favour = TRUST + TRUST_PER_RMS * (rain.square().mean().sqrt() - DRY_RMS).relu()
     share = guide.force(guide.original, guide.estimated, settings, favour).clamp(0, 1)
     current = Sample(spread(share), torch.zeros_like(rainy))
     known = guide.estimated if _is_whole(share) else None  # the usual case, which spares a pass through CLIP
-    for octave, times, length in schedule(rainy, settings):
+    for view, times, length in schedule(rainy, settings):
         start, picture = current, rainy - current.rain(rain)
         before, known = known or guide.read(picture), None
         for count, time in enumerate(times, 1):
-            step = denoise(picture, octave, guide.raininess(before))  # lines 1 and 8
+            step = denoise(picture, view, guide.raininess(before))  # lines 1 and 8
             # Each quarter goes as far along that step as the energies' slope takes it (Eqs. 4 and 5).
             force = guide.force(before, guide.read(picture - step), settings)
             step *= spread(length * (PACE * lateness * force).clamp(0, FARTHEST))

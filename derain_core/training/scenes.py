@@ -147,7 +147,7 @@ class Scenes:
         scored: list[tuple[float, np.ndarray]] = []
         for _ in range(-(-min(2 * len(self._photos.table), MINED) // 16)):
             crops = self.clean(16, size)[:, 0]
-            taken = estimator(crops, BALANCED).square().flatten(1).mean(1)
+            taken = estimator(crops, BALANCED, 1).square().flatten(1).mean(1)
             scored += zip(taken.tolist(), (crops * 255).round().byte().movedim(1, -1).cpu().numpy(), strict=True)
         scored.sort(key=lambda pair: -pair[0])
         self._hard = CropBank([[crop] for _, crop in scored[: round(HARDEST * len(scored))]], self.device)
