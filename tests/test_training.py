@@ -72,7 +72,7 @@ def test_mining_shows_the_estimator_its_mistakes(tmp_path):
         put(tmp_path / f"{index}.png", np.full((64, 64, 3), 0 if index else 255, np.uint8))
     torch.manual_seed(0)
     scenes = Scenes(Sources(tmp_path), torch.device("cpu"), 0)
-    scenes.mine(lambda crops, _: crops, 32)  # an estimator that takes all that is bright
+    scenes.mine(lambda crops, *_: crops, 32)  # an estimator that takes all that is bright
     assert scenes.clean(100, 32, hard=1).mean() > 2 * scenes.clean(100, 32).mean()
 
 
