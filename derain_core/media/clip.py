@@ -6,8 +6,9 @@ from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
+import av
 import numpy as np
 
 from derain_core.media.codecs import Request
@@ -17,9 +18,6 @@ from derain_core.media.folders import frame_name
 from derain_core.media.overlap import read_ahead
 from derain_core.media.photo import Photo
 
-if TYPE_CHECKING:
-    from av import VideoFrame
-
 MAX_FRAME_PIXELS = 36_000_000  # above 8K video, 8192×4320
 
 
@@ -28,7 +26,7 @@ class Frame(Photo):
     time_s: float
     duration_s: float = 0  # 0 if unknown
     name: str | None = None  # its file in a folder of PNGs, if not its number
-    original: "VideoFrame | None" = None  # as decoded, in YUV, so that a writer can keep exactly what is unchanged
+    original: av.VideoFrame | None = None  # as decoded, in YUV, so that a writer can keep exactly what is unchanged
 
 
 class Track(NamedTuple):

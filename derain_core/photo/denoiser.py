@@ -77,9 +77,6 @@ class Denoiser:
         So the trace is dropped and the rest enlarged. Under a curtain it also fills in between streaks, and is taken as
         it is. Either way the step is bounded: what is much stronger than left-over rain is more likely the scene.
         """
-        grey, limit = (
-            layer.mean(1, keepdim=True),
-            STRIDE * strength,
-        )
+        grey, limit = layer.mean(1, keepdim=True), STRIDE * strength
         step = torch.lerp(GAIN * (grey - DOUBT).relu_(), grey, (1.5 * strength * cover).clamp(max=1))
         return layer * (limit * torch.tanh(step / limit) * grey / (grey.square() + 1e-7))

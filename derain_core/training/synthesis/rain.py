@@ -37,11 +37,22 @@ def _spread(field: Tensor, streak: Tensor) -> Tensor:
     return torch.fft.irfft2((torch.fft.rfft2(field) * torch.fft.rfft2(streak)).sum(2, keepdim=True), field.shape[-2:])
 
 
-def _scattered(draws: Draws, frames: int, size: int, density: Tensor) -> Tensor:
-    """A field of drops for each channel of `density`, which is in drops a pixel."""
+def _scattered(
+    draws: Draws,
+    frames: int,
+    size: int,
+    angle: Tensor,
+    width: Tensor,
+    length: Tensor,
+    coverage: Tensor,
+    opacity: Tensor,
+) -> Tensor:
+    """Opacity of streaks at random places, from a layer for each channel of `width`."""
     # One draw says both whether a drop is here and, by how far below the density it fell, how faint the drop is.
-    draw = torch.rand(draws.count, frames, density.shape[2], size, size, device=draws.device) / (density + 1e-12)
-    return torch.where(draw < 1, 0.2 + 0.8 * draw / (1 + draws.log_uniform(0.1, 4) * (1 - draw)), 0)
+    density = coverage / (2.5 * width * length)
+    draw = torch.rand(draws.count, frames, width.shape[2], size, size, device=draws.device) / (density + 1e-12)
+    field = torch.where(draw < 1, 0.2 + 0.8 * draw / (1 + draws.log_uniform(0.1, 4) * (1 - draw)), 0)
+    return _spread(field, opacity * _streak(draws, size, angle, width, length, dashes=0.45))
 
 
 def _slant(draws: Draws) -> Tensor:
@@ -70,9 +81,7 @@ def drops(draws: Draws, frames: int, size: int, slant: Tensor, scale: Tensor) ->
     coverage = coverage * depths * draws.chance(0.85, channels=DEPTHS)
     opacity = draws.log_uniform(0.12, 1.1) * draws.log_uniform(0.6, 1.4, DEPTHS)
     opacity = opacity * (1 - nearness * draws.uniform(0, 0.6)) * (6 / width).clamp(max=1)
-
-    field = _scattered(draws, frames, size, coverage / (2.5 * width * length))
-    return _spread(field, opacity * _streak(draws, size, angle, width, length, dashes=0.45))
+    return _scattered(draws, frames, size, angle, width, length, coverage, opacity)
 
 
 def torrent(draws: Draws, frames: int, size: int, slant: Tensor) -> Tensor:
@@ -85,8 +94,7 @@ def torrent(draws: Draws, frames: int, size: int, slant: Tensor) -> Tensor:
     opacity = torch.where(short, draws.log_uniform(0.25, 1.2), draws.log_uniform(0.12, 0.7))
     opacity = opacity * draws.log_uniform(0.6, 1.3, layers)
     coverage = draws.log_uniform(0.09, 0.5) * (draws.clouds(size, 3) * draws.uniform(0, 0.6)).exp()
-    field = _scattered(draws, frames, size, coverage / (2.5 * width * length))
-    return _spread(field, opacity * _streak(draws, size, angle, width, length, dashes=0.45))
+    return _scattered(draws, frames, size, angle, width, length, coverage, opacity)
 
 
 def drips(draws: Draws, frames: int, size: int, slant: Tensor) -> Tensor:
