@@ -24,7 +24,8 @@ def maps_large_blocks():
     """Whether glibc still gives a large block a mapping of its own, which has a header of two words."""
     if platform.libc_ver()[0] != "glibc":
         return None
-    return np.empty(2**29, np.uint8).ctypes.data % os.sysconf("SC_PAGE_SIZE") == 2 * ctypes.sizeof(ctypes.c_size_t)
+    blocks = [np.empty(2**29, np.uint8) for _ in range(2)]  # one in the heap may lie at that offset by chance
+    return all(block.ctypes.data % os.sysconf("SC_PAGE_SIZE") == 2 * ctypes.sizeof(ctypes.c_size_t) for block in blocks)
 
 
 def settings():
