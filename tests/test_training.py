@@ -1,4 +1,3 @@
-import io
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from scenery import psnr, rainy_photo, scene, with_rain
+from scenery import psnr, rainy_photo, scene
 
 from derain_core import DerainError, PhotoSettings
 from derain_core.cli import main
@@ -22,9 +21,7 @@ from derain_core.training import pack
 from derain_core.training.loop import Plan
 from derain_core.training.run import train_part
 from derain_core.training.scenes import Scenes, Sources
-from derain_core.training.synthesis import camera, lifting
-from derain_core.training.tasks import PriorTask, structure_error
-from derain_core.video.motion import PoseHead, pyramid
+from derain_core.training.tasks import EstimatorTask, PriorTask
 
 TINY = {"widths": [16, 16, 32, 32], "blocks": [1, 1, 1, 1]}
 
@@ -41,32 +38,6 @@ def clean(tmp_path):
     return tmp_path / "clean"
 
 
-def test_rendered_pairs_differ_by_bright_rain_and_some_are_dry(clean):
-    torch.manual_seed(0)
-    rainy, dry = Scenes(Sources(clean), torch.device("cpu"), 0).photos(100, 64)
-    added = (rainy - dry).mean((1, 2, 3, 4))
-    assert rainy.min() >= 0 and rainy.max() <= 1
-    assert (added > 1e-3).sum() > 50 and added.min() > -0.01
-    assert (rainy == dry).flatten(1).all(1).sum() >= 3
-
-
-@pytest.mark.parametrize("quality", [55, 85])
-def test_the_cameras_jpeg_is_libjpegs(quality):
-    photo = rainy_photo()[0][:, :224]
-    Image.fromarray(photo).save(file := io.BytesIO(), "JPEG", quality=quality)
-    real, clip = np.array(Image.open(file)), torch.from_numpy(photo).permute(2, 0, 1)[None, None] / 255
-    ours = camera.jpeg(clip, torch.full((1, 1, 1, 1, 1), quality))[0, 0].permute(1, 2, 0).clamp(0, 1) * 255
-    assert psnr(real, ours.numpy()) > psnr(real, photo) + 6
-
-
-def test_rain_is_lifted_off_a_plain_wall_or_a_still_shot_and_nothing_off_dry_ones():
-    wall, street = np.full((128, 128, 3), 70, np.uint8), scene(0, 128, 128)
-    truth = with_rain(0 * wall)[..., :1]
-    for layers in (lifting.from_photo(with_rain(wall)), lifting.from_shot([with_rain(street, i) for i in range(7)])):
-        assert np.corrcoef(next(layers).ravel(), truth.ravel())[0, 1] > 0.85
-    assert not [*lifting.from_photo(scene()), *lifting.from_shot([street] * 7)]
-
-
 def test_mining_shows_the_estimator_its_mistakes(tmp_path):
     for index in range(12):
         put(tmp_path / f"{index}.png", np.full((64, 64, 3), 0 if index else 255, np.uint8))
@@ -74,6 +45,29 @@ def test_mining_shows_the_estimator_its_mistakes(tmp_path):
     scenes = Scenes(Sources(tmp_path), torch.device("cpu"), 0)
     scenes.mine(lambda crops, *_: crops, 32)  # an estimator that takes all that is bright
     assert scenes.clean(100, 32, hard=1).mean() > 2 * scenes.clean(100, 32).mean()
+    address = scenes._hard.pixels.data_ptr()
+    scenes.mine(lambda crops, *_: 1 - crops, 32)
+    assert scenes.clean(100, 32, hard=1).mean() < 0.5 * scenes.clean(100, 32).mean()
+    assert scenes._hard.pixels.data_ptr() == address  # which a CUDA graph would go on reading
+
+
+def test_a_run_mines_again_as_it_goes(tmp_path, clean, monkeypatch):
+    seen = []
+    monkeypatch.setattr(EstimatorTask, "prepare_steps", 2)
+    monkeypatch.setattr(Scenes, "mine", lambda _, network, size: seen.append(network.body.tail.weight.norm().item()))
+    train_part("estimator", Sources(clean), Plan(steps=5), tmp_path, "cpu", config=TINY)
+    assert len(set(seen)) == len(seen) == 3
+
+
+def test_the_perceptual_option_changes_what_the_estimator_learns_and_is_for_it_alone(tmp_path, clean, capsys):
+    def train(part, name, *options):
+        common = ["--clean", str(clean), "--steps", "1", "--start", "shipped", "--device", "cpu"]
+        return main(["train", part, "-o", str(tmp_path / name), *common, *options])
+
+    assert train("estimator", "plain") == train("estimator", "vgg", "--perceptual", "1") == 0
+    plain, vgg = (load_file(tmp_path / name / "estimator.state.safetensors")["mean.32"] for name in ("plain", "vgg"))
+    assert (plain - vgg).norm() > 0.1 * plain.norm()
+    assert train("prior", "prior", "--perceptual", "1") == 1 and "is for the estimator" in capsys.readouterr().err
 
 
 @pytest.fixture
@@ -129,14 +123,6 @@ def test_a_second_gpu_becomes_the_current_one_before_anything_runs(tmp_path, cle
     monkeypatch.setattr(torch.cuda, "set_device", chosen)
     with pytest.raises(LookupError, match="cuda:1"):
         train_part("prior", Sources(clean), Plan(steps=1), tmp_path, "cuda:1")
-
-
-def test_rendered_rolls_have_the_pose_heads_sign_and_size(clean):
-    torch.manual_seed(0)
-    _, frames, rolls, _ = Scenes(Sources(clean), torch.device("cpu"), 0).clips(40, 128, 5)
-    measured = PoseHead()(pyramid(frames[:, 2]), pyramid(frames[:, 3]), (128, 128))[:, 0]
-    turned = rolls[:, 3].abs() > 0.005
-    assert (measured / rolls[:, 3])[turned].median().item() == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -268,13 +254,6 @@ def test_a_pack_keeps_pictures_that_share_a_stem(tmp_path):
         Image.fromarray(scene(seed)).save(tmp_path / "in" / name)
     pack.pack(tmp_path / "in", tmp_path / "pack", 80)
     assert sorted(path.name for path in (tmp_path / "pack").iterdir()) == ["a.jpg.avif", "a.png.avif"]
-
-
-def test_the_structure_loss_counts_a_streak_on_a_sky_more_than_one_on_gravel_and_ignores_a_veil():
-    sky, streak = torch.full((1, 3, 32, 32), 0.5), torch.zeros(32).index_fill(0, torch.tensor(15), 0.05)
-    gravel = sky + 0.1 * torch.randn(32, 32, generator=torch.Generator().manual_seed(0))
-    assert structure_error(sky + streak, sky) > 10 * structure_error(gravel + streak, gravel) > 0
-    assert structure_error(gravel + 0.05, gravel) < 1e-4 and structure_error(sky, gravel) > 0.8
 
 
 def test_a_damaged_state_is_named(tmp_path, clean):

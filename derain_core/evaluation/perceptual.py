@@ -7,20 +7,13 @@ from typing import Any
 import open_clip
 import torch
 import torch.nn.functional as F
-from huggingface_hub import hf_hub_download
-from safetensors import safe_open
 from torch import Tensor, nn
-from torchvision.models.feature_extraction import create_feature_extractor
-from torchvision.models.vgg import cfgs, make_layers
 from torchvision.transforms import Normalize
 
-from derain_core.errors import DerainError
 from derain_core.photo import energies
 from derain_core.photo.image_encoder import MEAN, SPREAD
+from derain_core.runtime import vgg
 
-VGG = "timm/vgg16.tv_in1k"  # torchvision's weights, from the hub that CLIP comes from too
-VGG_LAYERS = ["3", "8", "15", "22", "29"]  # the last ReLU of each size
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and spread
 QUALITY_TEXTS = ("Good photo.", "Bad photo.")
 
 
@@ -33,21 +26,13 @@ class LPIPS:
     """Zhang et al. 2018, on VGG. torchmetrics has it, but takes no backbone and would fetch one from another host."""
 
     def __init__(self, device: torch.device) -> None:
-        try:
-            path = hf_hub_download(VGG, "model.safetensors")
-        except Exception as error:  # the hub's client raises many unrelated types
-            raise DerainError(f"could not download {VGG} (553 MB) for LPIPS; --metrics can leave it out") from error
-        features = make_layers(cfgs["D"])
-        with safe_open(path, "pt") as file:
-            features.load_state_dict({name: file.get_tensor(f"features.{name}") for name in features.state_dict()})
-        self.normalise, self.network = Normalize(*IMAGENET), create_feature_extractor(features, VGG_LAYERS).to(device)
+        self.features = vgg.Features(device)
         # The channels' weights are part of torchmetrics, in a format too old for the safe loader of recent torch.
         stored = files("torchmetrics") / "functional/image/lpips_models/vgg.pth"
         self.weights = list(torch.load(str(stored), device, weights_only=False).values())
 
     def __call__(self, picture: Tensor, reference: Tensor) -> Tensor:
-        layers = self.network(self.normalise(torch.cat([picture, reference]))).values()
-        squares = (F.normalize(layer, dim=1, eps=1e-4).diff(dim=0).square() for layer in layers)
+        squares = (maps.diff(dim=0).square() for maps in self.features(torch.cat([picture, reference])))
         return torch.stack([F.conv2d(*pair).mean() for pair in zip(squares, self.weights, strict=True)]).sum()
 
 

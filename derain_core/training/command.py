@@ -28,6 +28,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     )
     parser.add_argument("--start", metavar="WEIGHTS", help="fine-tune these: a folder, a hub repository or 'shipped'")
     parser.add_argument("--rate", type=_positive, default=1e-3, help="peak learning rate (default: %(default)s)")
+    parser.add_argument(
+        "--perceptual", type=_positive, default=0, metavar="WEIGHT", help="add a VGG loss to the estimator's; try 0.03"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--compile", action="store_true", help="use torch.compile: a slower start, then faster steps")
     parser.add_argument("--bfloat16", action="store_true", help="faster on a CPU with AVX-512 BF16 or AMX; else slower")
@@ -47,7 +50,7 @@ def _run(args: argparse.Namespace) -> None:
     from derain_core.training.scenes import Sources
 
     sources = Sources(**{name: getattr(args, name) for name in FOLDERS})
-    plan = Plan(args.minutes, args.steps, args.rate, args.seed, args.compile, args.bfloat16)
+    plan = Plan(args.minutes, args.steps, args.rate, args.seed, args.compile, args.bfloat16, args.perceptual)
     train_part(args.part, sources, plan, args.output, args.device, args.start)
 
 

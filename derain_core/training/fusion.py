@@ -11,9 +11,10 @@ from torch import Tensor
 from derain_core.runtime import transfer
 from derain_core.runtime.tiling import Tile
 from derain_core.training.footage import FRAMES, SIDE, Footage
+from derain_core.training.losses import patch_rmse
 from derain_core.training.scenes import Scenes
 from derain_core.training.synthesis.camera import luma
-from derain_core.training.tasks import Task, patch_rmse
+from derain_core.training.tasks import Task
 from derain_core.video import planes
 from derain_core.video.fusion import Choice, Views
 from derain_core.video.network import MULTIPLE, VideoNetwork

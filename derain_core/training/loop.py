@@ -33,6 +33,7 @@ class Plan:
     seed: int = 0
     compile: bool = False
     bfloat16: bool = False  # on a CPU; CUDA always uses it
+    perceptual: float = 0  # the weight of the estimator's perceptual loss
     save_seconds: float = 30
 
     def progress(self, step: int, seconds: float) -> float:
@@ -135,6 +136,8 @@ def train(task: Task, plan: Plan, folder: Path) -> None:
             loss, pictures = run()
             done += 1
             selection.update(done)
+            if task.prepare_steps and done % task.prepare_steps == 0:
+                task.prepare()
         losses.append(loss.item())
         spent = torch.tensor(time.monotonic() - began, device=loss.device)
         if shared:  # every process must see the same clock, or they would stop at different steps

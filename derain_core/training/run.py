@@ -36,6 +36,8 @@ def train_part(
 ) -> None:
     """Trains from `start` (a folder, a hub repository or "shipped"), else from scratch with `config`."""
     task = TASKS[part]
+    if plan.perceptual and task is not EstimatorTask:
+        raise DerainError("--perceptual is for the estimator")
     result = folder / task.network_type.file_name()
     in_place = start is not None and Path(start).resolve() == folder.resolve()
     if result.exists() and not (in_place or state_file(folder, task.network_type.kind).exists()):
@@ -58,6 +60,7 @@ def train_part(
     else:
         network = task.network_type(**(config or {}))
     network.to(target, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    train(task(network, Scenes(sources, target, plan.seed)), plan, folder)
+    options = {"perceptual": plan.perceptual} if plan.perceptual else {}
+    train(task(network, Scenes(sources, target, plan.seed), **options), plan, folder)
     if dist.is_initialized():
         dist.destroy_process_group()

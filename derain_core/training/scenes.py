@@ -17,14 +17,14 @@ from derain_core.training.synthesis import camera, lifting
 from derain_core.training.synthesis.crops import CropBank, view
 from derain_core.training.synthesis.decoys import with_decoys
 from derain_core.training.synthesis.draws import Draws, portions
-from derain_core.training.synthesis.rain import natural_rain, plain_rain
+from derain_core.training.synthesis.rain import back_lit_rain, natural_rain, plain_rain
 
 DRY = 0.08  # share of clips with no rain at all
 PAIRED = 0.09  # share taken from ready-made pairs, when there is clean material too
-PLAIN, DRY_PHOTOS = 0.3, 0.12  # shares of photos with plain rain, and with none
-NATURAL = {1.0: 0.34, 0.7: 0.11, 0.5: 0.04}  # shares with natural rain, by the size that they are enlarged from
+PLAIN, BACK_LIT, DRY_PHOTOS = 0.3, 0.07, 0.15  # shares of photos with plain rain, with back-lit rain, and with none
+NATURAL = {1.0: 0.28, 0.7: 0.08, 0.5: 0.03}  # shares with natural rain, by the size that they are enlarged from
 HELD_OUT = 20  # one photo or pair in so many is kept for validation
-MINED, HARDEST = 4000, 0.15  # dry crops that are searched for an estimator's mistakes, and the share that is kept
+MINED, HARDEST = 2400, 0.12  # dry crops that are searched for an estimator's mistakes, and the share that is kept
 PHOTO_SIDE = 2048  # larger photos are shrunk to this, to bound memory
 
 
@@ -143,14 +143,18 @@ class Scenes:
     @torch.no_grad()
     def mine(self, estimator: RainEstimator, size: int) -> None:
         """Keeps the dry crops that the estimator takes most from, to show them more often."""
-        self._hard = None
         scored: list[tuple[float, np.ndarray]] = []
         for _ in range(-(-min(2 * len(self._photos.table), MINED) // 16)):
-            crops = self.clean(16, size)[:, 0]
+            crops, draws = self.clean(16, size), Draws(16, self.device)
+            # Turned, fur and grass of any direction can fall as rain does.
+            turned = view(crops, size, draws.uniform(0, 6.3), draws.uniform(1, 1.1), draws.uniform(channels=2))
+            crops = torch.where(draws.chance(0.25), turned, crops)[:, 0]
             taken = estimator(crops, BALANCED, 1).square().flatten(1).mean(1)
             scored += zip(taken.tolist(), (crops * 255).round().byte().movedim(1, -1).cpu().numpy(), strict=True)
         scored.sort(key=lambda pair: -pair[0])
-        self._hard = CropBank([[crop] for _, crop in scored[: round(HARDEST * len(scored))]], self.device)
+        hard = CropBank([[crop] for _, crop in scored[: round(HARDEST * len(scored))]], self.device)
+        self._hard = self._hard or hard
+        self._hard.pixels.copy_(hard.pixels)  # in place, since a CUDA graph holds the address
 
     def _paired_share(self) -> float:
         return 0 if not self._pairs else PAIRED if self.sources.clean or self.sources.clips else 1
@@ -164,6 +168,9 @@ class Scenes:
         clean = self.clean(count, size, hard=0.05)
         return camera.record(plain_rain(clean, self._streaks), clean, size, worn=0.2)
 
+    def back_lit(self, count: int, size: int) -> tuple[Tensor, Tensor]:
+        return camera.record(*back_lit_rain(self.clean(count, size)), size, worn=1)
+
     def dry(self, count: int, size: int) -> tuple[Tensor, Tensor]:
         clean = self.clean(count, size, hard=0.65)
         return camera.record(clean, clean, size, worn=0.3)
@@ -174,6 +181,7 @@ class Scenes:
     def photos(self, count: int, size: int) -> tuple[Tensor, Tensor]:
         """Rainy and clean."""
         rendered: dict[Callable[[int, int], tuple[Tensor, Tensor]], float] = {self.plain: PLAIN, self.dry: DRY_PHOTOS}
+        rendered[self.back_lit] = BACK_LIT
         for factor, share in NATURAL.items():
             rendered[partial(self.natural, source_size=16 * round(factor * size / 16))] = share
         paired = self._paired_share()

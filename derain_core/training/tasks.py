@@ -4,11 +4,13 @@ from copy import copy
 from typing import ClassVar, Generic, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+from torchvision.transforms.functional import center_crop
 
 from derain_core.photo.networks import BALANCED, EXPECTILES, CleanPrior, RainEstimator
 from derain_core.runtime.checkpoint import N, Network
+from derain_core.runtime.vgg import Features
+from derain_core.training.losses import patch_rmse, perceptual_error, structure_error
 from derain_core.training.scenes import Scenes
 from derain_core.training.synthesis.camera import luma
 from derain_core.training.synthesis.draws import Draws
@@ -22,6 +24,7 @@ class Task(Generic[N]):
     network_type: ClassVar[type[Network]]
     shapes: ClassVar[dict[str, tuple[int, int]]]  # batch and crop size, by device type
     graphable = True
+    prepare_steps = 0  # how often `prepare` is called again, if at all
     VALIDATION_SAMPLES = 384
 
     def __init__(self, network: N, scenes: Scenes) -> None:
@@ -37,7 +40,7 @@ class Task(Generic[N]):
         self.network.compile()
 
     def prepare(self) -> None:
-        """Readies the material for the network as it is at the start of a sitting."""
+        """Readies the material for the network as it is now."""
 
     def step(self) -> tuple[Tensor, list[Tensor]]:
         raise NotImplementedError
@@ -59,32 +62,17 @@ class Task(Generic[N]):
         """Brings the network into the state in which it is stored."""
 
 
-def patch_rmse(error: Tensor, weight: Tensor | float = 1.0) -> Tensor:
-    """The root is taken per patch, so that a faint error on a dry patch counts beside a large one in a downpour.
-
-    Brightness errors weigh more than colour errors, as they do for the eye.
-    """
-    squared = 0.5 * error.square().mean(-3) + 0.5 * luma(error).square()
-    return ((weight * squared).mean((-2, -1)) + 2e-6).sqrt()
-
-
-def structure_error(pictures: Tensor, targets: Tensor) -> Tensor:
-    """One less SSIM's contrast and structure term. It counts a faint streak on a plain sky, and texture gone flat."""
-
-    def variance(grey: Tensor) -> Tensor:
-        return F.avg_pool2d(grey.square(), 8, 4) - F.avg_pool2d(grey, 8, 4).square()
-
-    ours, theirs = luma(pictures), luma(targets)
-    return (variance(ours - theirs) / (variance(ours) + variance(theirs) + 0.03**2)).mean()
-
-
 class EstimatorTask(Task[RainEstimator]):
     network_type = RainEstimator
-    shapes: ClassVar = {"cuda": (32, 192), "cpu": (12, 160)}
+    shapes: ClassVar = {"cuda": (32, 192), "cpu": (16, 160)}
+    prepare_steps = 1000  # by then it has learned its hard negatives, and makes other mistakes
     LAYER_WEIGHTS, STRUCTURE_WEIGHT = (0.08, 0.67, 0.25), 0.12
+    PERCEIVED_SHARE, PERCEIVED_SIZE = 0.25, 96  # of the samples, and of each one's middle: VGG is slow
 
-    def __init__(self, network: RainEstimator, scenes: Scenes) -> None:
+    def __init__(self, network: RainEstimator, scenes: Scenes, perceptual: float = 0) -> None:
+        """`perceptual` is the weight of that loss."""
         super().__init__(network, scenes)
+        self.perceptual, self.features = perceptual, Features(scenes.device, stages=4) if perceptual else None
         network.config["repeatable"] = bool(scenes.sources.clean or scenes.sources.clips)  # pairs hold no dry input
 
     def prepare(self) -> None:
@@ -102,9 +90,16 @@ class EstimatorTask(Task[RainEstimator]):
             errors.append(patch_rmse(left, torch.where(luma(left) > 0, 2 * level, 2 - 2 * level)))
         # The aggressive layer is the rain given that it rains. Whether it does is for the sampler's energies to say.
         errors[2] = errors[2] * (rainy != clean).flatten(1).any(1)
-        loss = torch.stack([weight * error.mean() for weight, error in zip(self.LAYER_WEIGHTS, errors, strict=True)])
+        terms = [weight * error.mean() for weight, error in zip(self.LAYER_WEIGHTS, errors, strict=True)]
         restored = rainy - layers[:, BALANCED]
-        return loss.sum() + self.STRUCTURE_WEIGHT * structure_error(restored, clean), [rainy, restored, clean]
+        terms.append(self.STRUCTURE_WEIGHT * structure_error(restored, clean))
+        if self.features:
+            # Only heavy rain hides detail that must be guessed. In light rain, this loss would cost accuracy.
+            worst = errors[BALANCED].topk(round(self.PERCEIVED_SHARE * self.count)).indices
+            middles = (center_crop(pictures[worst], [self.PERCEIVED_SIZE]) for pictures in (restored, clean))
+            with self.half():
+                terms.append(self.perceptual * perceptual_error(self.features, *middles))
+        return torch.stack(terms).sum(), [rainy, restored, clean]
 
 
 class PriorTask(Task[CleanPrior]):
