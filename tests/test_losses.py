@@ -14,6 +14,6 @@ def test_the_structure_loss_counts_a_streak_on_a_sky_more_than_one_on_gravel_and
 
 def test_the_perceptual_loss_counts_blur_more_than_a_veil_that_is_as_wrong_in_pixels():
     gravel = 0.5 + 0.05 * torch.randn(1, 1, 48, 48, generator=torch.Generator().manual_seed(0)).repeat(1, 3, 1, 1)
-    blurred, features = gaussian_blur(gravel, [5, 5]), Features(torch.device("cpu"), stages=4)
+    blurred, features = gaussian_blur(gravel, [5, 5]), Features(torch.device("cpu"))
     veiled = gravel + patch_rmse(blurred - gravel)
     assert perceptual_error(features, blurred, gravel) > 10 * perceptual_error(features, veiled, gravel) > 0

@@ -17,7 +17,7 @@ class Features(nn.Module):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, device: torch.device, stages: int = len(STAGES)) -> None:
+    def __init__(self, device: torch.device) -> None:
         from huggingface_hub import hf_hub_download  # a bare training host may lack it
 
         super().__init__()
@@ -28,7 +28,7 @@ class Features(nn.Module):
         layers = make_layers(cfgs["D"])
         with safe_open(path, "pt") as file:
             layers.load_state_dict({name: file.get_tensor(f"features.{name}") for name in layers.state_dict()})
-        self.stages = nn.ModuleList(layers[stage] for stage in STAGES[:stages])
+        self.stages = nn.ModuleList(layers[stage] for stage in STAGES)
         for name, values in zip(("mean", "spread"), IMAGENET, strict=True):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1))
         self.requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

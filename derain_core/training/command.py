@@ -29,7 +29,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--start", metavar="WEIGHTS", help="fine-tune these: a folder, a hub repository or 'shipped'")
     parser.add_argument("--rate", type=_positive, default=1e-3, help="peak learning rate (default: %(default)s)")
     parser.add_argument(
-        "--perceptual", type=_positive, default=0, metavar="WEIGHT", help="add a VGG loss to the estimator's; try 0.03"
+        "--perceptual", type=_positive, default=0, metavar="WEIGHT", help="add a VGG loss to the estimator's; try 0.05"
     )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--compile", action="store_true", help="use torch.compile: a slower start, then faster steps")

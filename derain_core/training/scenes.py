@@ -42,6 +42,10 @@ def _shrunk(photo: np.ndarray, factor: float) -> np.ndarray:
     return cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
 
 
+def _pixels(pictures: Tensor) -> np.ndarray:
+    return (pictures * 255).round().byte().movedim(1, -1).contiguous().cpu().numpy()
+
+
 def _pick(condition: Tensor, first: tuple[Tensor, ...], second: tuple[Tensor, ...]) -> list[Tensor]:
     return [torch.where(condition, a, b) for a, b in zip(first, second, strict=True)]
 
@@ -140,17 +144,23 @@ class Scenes:
             crops[:mined] = self._hard.crops(Draws(mined, self.device), size)
         return crops[torch.rand(count, device=self.device).argsort()]  # rain's styles go by place in the batch
 
+    def _suspects(self, count: int, size: int) -> Tensor:
+        """Dry crops to search (N×3×size×size), with more kinds of lookalike than the photos alone have."""
+        crops, draws = self.clean(count, size), Draws(count, self.device)
+        decoys = CropBank([[with_decoys(crop, self.rng)] for crop in _pixels(crops[: count // 5, 0])], self.device)
+        crops[: count // 5] = decoys.crops(Draws(count // 5, self.device), size)
+        # Turned, fur and grass of any direction can fall as rain does.
+        turned = view(crops, size, draws.uniform(0, 6.3), draws.uniform(1, 1.1), draws.uniform(channels=2))
+        return torch.where(draws.chance(0.25), turned, crops)[:, 0]
+
     @torch.no_grad()
     def mine(self, estimator: RainEstimator, size: int) -> None:
         """Keeps the dry crops that the estimator takes most from, to show them more often."""
         scored: list[tuple[float, np.ndarray]] = []
         for _ in range(-(-min(2 * len(self._photos.table), MINED) // 16)):
-            crops, draws = self.clean(16, size), Draws(16, self.device)
-            # Turned, fur and grass of any direction can fall as rain does.
-            turned = view(crops, size, draws.uniform(0, 6.3), draws.uniform(1, 1.1), draws.uniform(channels=2))
-            crops = torch.where(draws.chance(0.25), turned, crops)[:, 0]
+            crops = self._suspects(16, size)
             taken = estimator(crops, BALANCED, 1).square().flatten(1).mean(1)
-            scored += zip(taken.tolist(), (crops * 255).round().byte().movedim(1, -1).cpu().numpy(), strict=True)
+            scored += zip(taken.tolist(), _pixels(crops), strict=True)
         scored.sort(key=lambda pair: -pair[0])
         hard = CropBank([[crop] for _, crop in scored[: round(HARDEST * len(scored))]], self.device)
         self._hard = self._hard or hard

@@ -72,7 +72,7 @@ class EstimatorTask(Task[RainEstimator]):
     def __init__(self, network: RainEstimator, scenes: Scenes, perceptual: float = 0) -> None:
         """`perceptual` is the weight of that loss."""
         super().__init__(network, scenes)
-        self.perceptual, self.features = perceptual, Features(scenes.device, stages=4) if perceptual else None
+        self.perceptual, self.features = perceptual, Features(scenes.device) if perceptual else None
         network.config["repeatable"] = bool(scenes.sources.clean or scenes.sources.clips)  # pairs hold no dry input
 
     def prepare(self) -> None:

@@ -85,17 +85,17 @@ def _fur(mask: np.ndarray, rng: Generator) -> None:
 def _stars(mask: np.ndarray, rng: Generator) -> None:
     """Round points, most of them faint: stars, fairy lights, glitter."""
     largest, faintness = rng.uniform(0.6, 3), rng.uniform(1, 5)
-    for x, y, size in rng.uniform(0, 1, (int(np.exp(rng.uniform(3, 7.5))), 3)):
+    for x, y, size in rng.uniform(0, 1, (int(np.exp(rng.uniform(4, 9.3))), 3)):
         radius = round(FINE * (0.4 + largest * size ** (3 * faintness)))
         cv2.circle(mask, (int(x * SPAN), int(y * SPAN)), radius, 50 + 205 * size**faintness, -1)
 
 
 def _arcs(mask: np.ndarray, rng: Generator) -> None:
     """Trails of a long exposure, which curve round one point as no rain does."""
-    centre, sweep, width = rng.uniform(-0.4, 1.4, 2) * SPAN, rng.uniform(0.1, 0.6), rng.uniform(0.5, 1.6)
+    centre, sweep, width = rng.uniform(-0.7, 1.7, 2) * SPAN, rng.uniform(0.15, 0.6), rng.uniform(0.4, 1.6)
     for x, y, size in rng.uniform(0, 1, (rng.integers(30, 400), 3)):
         start = complex(x * SPAN - centre[0], y * SPAN - centre[1]) * np.exp(1j * np.linspace(0, sweep, 16))
-        _line(mask, centre + np.stack([start.real, start.imag], 1), width * (0.6 + size**4), 40 + 215 * size**3)
+        _line(mask, centre + np.stack([start.real, start.imag], 1), width * (0.6 + size**4), 25 + 230 * size**4)
 
 
 def _stripes(mask: np.ndarray, rng: Generator) -> None:
@@ -123,14 +123,16 @@ def _chart(mask: np.ndarray, rng: Generator) -> None:
     np.maximum(mask, grid // rng.integers(1, 8, dtype=np.uint8), out=mask)
 
 
-KINDS = (_railing, _railing, _wires, _strands, _text, _fur, _stars, _stars, _arcs, _stripes, _stripes, _chart)
+KINDS = (_railing, _railing, _wires, _strands, _text, _fur, _stars, _stars, _arcs, _arcs, _stripes, _stripes, _chart)
 
 
 def _backdrop(crop: np.ndarray, kind: Callable[..., None], rng: Generator) -> np.ndarray:
     """Where such things are mostly seen: on a night sky, on paper, or on something plain."""
     plain = cv2.resize(cv2.resize(crop, (2, 2), interpolation=cv2.INTER_AREA), (SIZE, SIZE))
     if kind in (_stars, _arcs) and rng.uniform() < 0.75:
-        return plain * rng.uniform(0.1, 0.7) * rng.uniform([0.3, 0.5, 0.9], [1, 1, 1.4]) + 0.1 * (crop - plain)
+        nebula = cv2.resize(_smooth_field(rng, 4) + 0.3 * _smooth_field(rng, 20), (SIZE, SIZE))[..., None]
+        sky = plain * rng.uniform(0.1, 1) * rng.uniform([0.2, 0.5, 0.9], [1, 1.1, 1.4]) + 0.1 * (crop - plain)
+        return sky + rng.choice([0, 0, 20, 50]) * nebula.clip(min=0)
     if kind is _chart:
         return np.full_like(crop, 255 if rng.uniform() < 0.8 else rng.uniform(0, 60))
     return plain * rng.uniform(0.2, 1.3) if kind in (_stripes, _fur) and rng.uniform() < 0.6 else crop
@@ -145,10 +147,12 @@ def with_decoys(photo: np.ndarray, rng: Generator) -> np.ndarray:
     )
     kind(mask := np.zeros((SPAN, SPAN), np.uint8), rng)
     small = cv2.resize(mask, (SIZE, SIZE), interpolation=cv2.INTER_AREA) / np.float32(255)
-    opacity = cv2.GaussianBlur(small, (0, 0), rng.uniform(0.3, 0.9))[..., None] * rng.uniform(0.5, 1)
+    opacity = cv2.GaussianBlur(small, (0, 0), rng.uniform(0.2, 0.8))[..., None] * rng.uniform(0.5, 1)
     shade = 0 if kind in (_stars, _arcs, _chart) else rng.choice([0, 0.3, 0.6])
     crop *= 1 - shade * np.roll(opacity, rng.choice([-2, -1, 1, 2]), 1)
     colour = rng.uniform(110, 255) + rng.normal(0, rng.choice([4, 30]), 3)
-    if crop.mean() > 200:  # ink: the paper between its lines is what looks like rain
+    if kind in (_stars, _arcs):  # lights, of which the brightest burn out
+        colour, opacity = colour + 100, (opacity * rng.uniform(0.7, 2)).clip(max=1)
+    elif crop.mean() > 200:  # ink: the paper between its lines is what looks like rain
         colour = rng.uniform(0, 200, 3)
     return (crop + opacity * (colour - crop)).clip(0, 255).astype(np.uint8)

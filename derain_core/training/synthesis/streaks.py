@@ -74,7 +74,7 @@ def torrent(draws: Draws, frames: int, size: int, slant: Tensor) -> Tensor:
     short, layers = draws.chance(0.4), 4
     width = draws.log_uniform(0.35, 0.9) * draws.log_uniform(0.8, 1.7, layers)
     length = torch.where(short, width * draws.log_uniform(3.5, 14), draws.log_uniform(16, 220))
-    length = (length * draws.log_uniform(0.7, 1.6, layers)).clamp(max=0.9 * size)
+    length = (length * draws.log_uniform(0.7, 1.6, layers)).clamp(4, 0.9 * size)  # shorter ones are stars
     angle = slant + draws.normal(channels=layers) * draws.log_uniform(0.3, 2.5) * (1 / length + 0.02)
     opacity = torch.where(short, draws.log_uniform(0.25, 1.2), draws.log_uniform(0.12, 0.7))
     opacity = opacity * draws.log_uniform(0.6, 1.3, layers)
