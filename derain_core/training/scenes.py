@@ -19,10 +19,10 @@ from derain_core.training.synthesis.decoys import with_decoys
 from derain_core.training.synthesis.draws import Draws, portions
 from derain_core.training.synthesis.rain import back_lit_rain, natural_rain, plain_rain
 
-DRY = 0.08  # share of clips with no rain at all
+PLAIN_CLIPS, DRY_CLIPS = 0.3, 0.08  # shares of clips with plain rain, and with none
 PAIRED = 0.09  # share taken from ready-made pairs, when there is clean material too
-PLAIN, BACK_LIT, DRY_PHOTOS = 0.3, 0.07, 0.15  # shares of photos with plain rain, with back-lit rain, and with none
-NATURAL = {1.0: 0.28, 0.7: 0.08, 0.5: 0.03}  # shares with natural rain, by the size that they are enlarged from
+PLAIN, BACK_LIT, DRY_PHOTOS = 0.38, 0.05, 0.13  # shares of photos with plain rain, with back-lit rain, and with none
+NATURAL = {1.0: 0.25, 0.7: 0.07, 0.5: 0.03}  # shares with natural rain, by the size that they are enlarged from
 HELD_OUT = 20  # one photo or pair in so many is kept for validation
 MINED, HARDEST = 2400, 0.12  # dry crops that are searched for an estimator's mistakes, and the share that is kept
 PHOTO_SIDE = 2048  # larger photos are shrunk to this, to bound memory
@@ -242,9 +242,9 @@ class Scenes:
         clean = _with_ball(clean, draws, time)
         clean = (camera.grade(clean) * (1 + path(0.012 * draws.chance(0.3)))).clamp(0, 1)
 
-        plain = portions(count, [PLAIN, 1 - PLAIN])[0]
+        plain = portions(count, [PLAIN_CLIPS, 1 - PLAIN_CLIPS])[0]
         rainy = torch.cat([plain_rain(clean[:plain], self._streaks), natural_rain(clean[plain:], self._lifted)])
-        rainy, clean = camera.record(torch.where(draws.chance(DRY), clean, rainy), clean, size, worn=0.7)
+        rainy, clean = camera.record(torch.where(draws.chance(DRY_CLIPS), clean, rainy), clean, size, worn=0.7)
         known = ~filmed
         if self._pairs:
             swapped = draws.chance(self._paired_share())
