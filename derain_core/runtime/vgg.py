@@ -24,7 +24,9 @@ class Features(nn.Module):
         try:
             path = hf_hub_download(VGG, "model.safetensors")
         except Exception as error:  # the hub's client raises many unrelated types
-            raise DerainError(f"could not download {VGG} (553 MB), which LPIPS and --perceptual need") from error
+            raise DerainError(
+                f"could not download {VGG} (553 MB); leave lpips out of --metrics, or drop --perceptual"
+            ) from error
         layers = make_layers(cfgs["D"])
         with safe_open(path, "pt") as file:
             layers.load_state_dict({name: file.get_tensor(f"features.{name}") for name in layers.state_dict()})
