@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
+from scenery import scene
 
 
 @dataclass
@@ -46,3 +48,12 @@ def inverter(monkeypatch):
     monkeypatch.setattr("derain_core.jobs.photo_derainer", lambda *_: stand_in)
     monkeypatch.setattr("derain_core.jobs.video_derainer", lambda *_: stand_in)
     return stand_in
+
+
+@pytest.fixture
+def clean(tmp_path):
+    """A folder of dry photos to train on."""
+    (folder := tmp_path / "clean").mkdir()
+    for seed in range(3):
+        Image.fromarray(scene(seed)).save(folder / f"{seed}.png")
+    return folder

@@ -12,13 +12,6 @@ from derain_core.training.synthesis.draws import Draws
 from derain_core.video.motion import PoseHead, pyramid
 
 
-@pytest.fixture
-def clean(tmp_path):
-    for seed in range(3):
-        Image.fromarray(scene(seed)).save(tmp_path / f"{seed}.png")
-    return tmp_path
-
-
 def test_rendered_pairs_differ_by_bright_rain_and_some_are_dry(clean):
     torch.manual_seed(0)
     rainy, dry = Scenes(Sources(clean), torch.device("cpu"), 0).photos(100, 64)

@@ -31,13 +31,6 @@ def put(path, pixels):
     Image.fromarray(pixels).save(path)
 
 
-@pytest.fixture
-def clean(tmp_path):
-    for seed in range(3):
-        put(tmp_path / "clean" / f"{seed}.png", scene(seed))
-    return tmp_path / "clean"
-
-
 def test_mining_shows_the_estimator_its_mistakes(tmp_path):
     for index in range(12):
         put(tmp_path / f"{index}.png", np.full((64, 64, 3), 0 if index else 255, np.uint8))
