@@ -48,8 +48,8 @@ def test_a_run_mines_again_as_it_goes(tmp_path, clean, monkeypatch):
     seen = []
     monkeypatch.setattr(EstimatorTask, "prepare_steps", 2)
     monkeypatch.setattr(Scenes, "mine", lambda _, network, size: seen.append(network.body.tail.weight.norm().item()))
-    train_part("estimator", Sources(clean), Plan(steps=5), tmp_path, "cpu", config=TINY)
-    assert len(set(seen)) == len(seen) == 3
+    train_part("estimator", Sources(clean), Plan(steps=6), tmp_path, "cpu", config=TINY)
+    assert len(set(seen)) == len(seen) == 3  # and not after the last step
 
 
 def test_the_perceptual_option_changes_what_the_estimator_learns_and_is_for_it_alone(tmp_path, clean, capsys):

@@ -136,7 +136,7 @@ def train(task: Task, plan: Plan, folder: Path) -> None:
             loss, pictures = run()
             done += 1
             selection.update(done)
-            if task.prepare_steps and done % task.prepare_steps == 0:
+            if task.prepare_steps and done % task.prepare_steps == 0 and done != plan.steps:
                 task.prepare()
         losses.append(loss.item())
         spent = torch.tensor(time.monotonic() - began, device=loss.device)

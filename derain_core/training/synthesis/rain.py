@@ -47,10 +47,15 @@ def _cloudburst(clean: Tensor, draws: Draws) -> Tensor:
     return lit(clean, _torrent(clean, draws), draws)
 
 
+def _laid_on(clean: Tensor, opacity: Tensor, draws: Draws) -> Tensor:
+    """Added or screened, as photo editors and benchmarks do. Adding clips a sky's blue first, which tints the rain."""
+    return clean + opacity.clamp(max=1) * torch.where(draws.chance(0.6), 1, 1 - clean)
+
+
 def _downpour(clean: Tensor, draws: Draws) -> Tensor:
     _, frames, _, size, _ = clean.shape
     opacity = draws.log_uniform(0.04, 0.3) * curtain(draws, frames, size, _slant(draws), _scale(draws, large=0.18))
-    return clean + opacity.clamp(max=1) * (1 - clean)
+    return _laid_on(clean, opacity, draws)
 
 
 def _layers(bank: CropBank, draws: Draws, frames: int, size: int, turn: Tensor, zoom: Tensor) -> Tensor:
@@ -60,11 +65,10 @@ def _layers(bank: CropBank, draws: Draws, frames: int, size: int, turn: Tensor, 
 
 
 def _ready_made(bank: CropBank, clean: Tensor, draws: Draws) -> Tensor:
-    """Streak layers from elsewhere, laid on plainly, as photo editors and benchmarks do."""
+    """Streak layers from elsewhere."""
     zoom = _scale(draws, large=0.15) * draws.log_uniform(0.8, 1.3)
     opacity = _layers(bank, draws, clean.shape[1], clean.shape[-1], draws.normal(0.12), zoom)
-    opacity = opacity * draws.log_uniform(0.45, 1.7)
-    return clean + opacity.clamp(max=1) * torch.where(draws.chance(0.6), 1, 1 - clean)
+    return _laid_on(clean, opacity * draws.log_uniform(0.45, 1.7), draws)
 
 
 def _lifted(bank: CropBank, clean: Tensor, draws: Draws) -> Tensor:
