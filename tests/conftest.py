@@ -57,3 +57,9 @@ def clean(tmp_path):
     for seed in range(3):
         Image.fromarray(scene(seed)).save(folder / f"{seed}.png")
     return folder
+
+
+@pytest.fixture
+def meta_is_true(monkeypatch):
+    """A meta tensor has no value to branch on. With this, code runs on as if each such condition held."""
+    monkeypatch.setattr("torch.Tensor.__bool__", lambda tensor: tensor.is_meta or tensor.is_nonzero())

@@ -10,6 +10,7 @@ from scenery import psnr, rainy_clip
 from derain_core import PhotoSettings
 from derain_core.photo import sampler
 from derain_core.photo.estimate import Estimator
+from derain_core.photo.evidence import gather
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.runtime import devices, tiling, transfer
 from derain_core.video import passes
@@ -19,12 +20,13 @@ from derain_core.video.pipeline import VideoDerainer
 META = torch.device("meta")
 
 
-def test_a_guided_step_stays_on_the_device(monkeypatch):
-    monkeypatch.setattr(sampler, "_is_whole", lambda _: False)
+@pytest.mark.usefixtures("meta_is_true")
+def test_a_guided_step_stays_on_the_device():
     derainer, rainy = PhotoDerainer("cpu"), torch.empty(1, 3, 240, 300, device=META)
     derainer.device = META
     estimator = Estimator(derainer.estimator, tiling.Budget(0, 256))
-    *_, (sample, _) = sampler.sample(derainer.guide(rainy, estimator.rain(rainy)), estimator, PhotoSettings(steps=2))
+    guide = derainer.guide(rainy, estimator.rain(rainy))
+    *_, (sample, _) = sampler.sample(guide, estimator, gather(estimator, guide, rainy.mean()), PhotoSettings(steps=2))
     assert (sample.more.shape, sample.more.device) == (rainy.shape, META)
 
 

@@ -18,7 +18,7 @@ from torchvision.transforms.functional import gaussian_blur
 
 from derain_core import DerainError, PhotoSettings
 from derain_core.media.photo_reader import read_photo
-from derain_core.photo import composite, denoiser, energies, noise, pipeline, sampler
+from derain_core.photo import composite, denoiser, direction, energies, noise, pipeline, sampler
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.runtime import devices, tiling, transfer
 from derain_core.runtime.resources import shipped
@@ -154,15 +154,17 @@ def test_a_step_needs_the_balanced_layer_to_agree_or_a_high_strength(share, stre
     monkeypatch.setattr(denoiser, "OPACITY", 0)
     picture, streak = torch.full((1, 3, 64, 64), 0.5), torch.zeros(1, 3, 64, 64).index_fill(3, torch.tensor(30), 0.1)
     estimator = SimpleNamespace(layers=lambda *_: torch.cat([share * streak, streak]))
-    step = denoiser.Denoiser(estimator, picture, 0 * picture, strength, 0)(picture, denoiser.View(0, 1), 1)
+    step = next(denoiser.Denoiser(estimator, picture, 0 * picture, strength, 0).steps(picture, denoiser.View(0, 1), 1))
     assert (step.max() > 3 / 255) == is_taken and (is_taken or not step.any())
 
 
 @pytest.mark.parametrize("lean_deg", [-30, 0, 20])
 def test_the_noise_falls_the_way_that_the_rain_does(lean_deg):
     rain = transfer.to_tensor(with_rain(np.zeros_like(CLEAN), lean_deg=lean_deg), torch.device("cpu"))
-    curtain = noise.rained_on(0 * rain, torch.tensor(0.1), noise.slant(rain), torch.Generator().manual_seed(0))
-    assert np.degrees([noise.slant(rain).item(), noise.slant(curtain).item()]) == pytest.approx([-lean_deg] * 2, abs=4)
+    curtain = noise.rained_on(0 * rain, 0.1, noise.grain(rain, direction.slant(rain), torch.Generator().manual_seed(0)))
+    assert np.degrees([direction.slant(rain).item(), direction.slant(curtain).item()]) == pytest.approx(
+        [-lean_deg] * 2, abs=4
+    )
 
 
 @pytest.mark.parametrize("chosen", [FAST, replace(GUIDED, ts=1)])

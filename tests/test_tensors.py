@@ -88,9 +88,9 @@ def test_what_is_ambiguous_is_refused_with_its_cause(source, options, cause):
         derain_photo(source, **options)
 
 
-def test_no_picture_leaves_its_device(monkeypatch):
+@pytest.mark.usefixtures("meta_is_true")
+def test_no_picture_leaves_its_device():
     """On the meta device, a copy to the host is an error."""
-    monkeypatch.setattr("derain_core.photo.sampler._is_whole", lambda _: False)
     derainer, batch = PhotoDerainer("cpu"), torch.empty(2, 4, 240, 300, dtype=torch.float16, device="meta")
     derainer.device = batch.device
     restore = partial(derainer.restore, settings=PhotoSettings(steps=2))

@@ -22,6 +22,7 @@ class Composite:
         self.photo, self.rain = photo, torch.zeros_like(photo, dtype=torch.float16)
         self.factor = pyramid.factor_within(photo, SAMPLED_PIXELS)  # by which the sampler sees it shrunk
         self._sampled_rain = self.rain  # what a sample takes its share of
+        self.discord: Tensor | None = None  # the difference of two looks at the photo, against their sum
 
     def search(self, estimator: Estimator) -> Iterator[float]:
         """Finds the rain, and yields the share done."""
@@ -33,7 +34,9 @@ class Composite:
         """The photo and its rain, shrunk. Where that is quick, the rain is the mean of two looks at the photo."""
         if self.factor == 1:
             # The estimator errs differently on the mirror image, so the mean errs less.
-            self._sampled_rain = estimator.rain(pyramid.unit(self.photo).flip(-1)).flip(-1).add_(self.rain).div_(2)
+            mirrored = estimator.rain(pyramid.unit(self.photo).flip(-1)).flip(-1)
+            self.discord = (mirrored - self.rain).norm() / ((mirrored + self.rain).norm() + 1e-6)
+            self._sampled_rain = mirrored.add_(self.rain).div_(2)
         return pyramid.shrunk(self.photo, self.factor), pyramid.shrunk(self._sampled_rain, self.factor)
 
     def result(self, sample: Sample | None = None, area: tiling.Tile | None = None) -> Tensor:

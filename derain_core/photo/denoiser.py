@@ -1,13 +1,14 @@
 """One step of the diffusion: lay rain-shaped noise over a picture, and see what else goes when it is derained."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from derain_core.photo import noise, pyramid
-from derain_core.photo.estimate import Estimator, colourfulness, streaks_only, within_colour
+from derain_core.photo import direction, noise, pyramid
+from derain_core.photo.estimate import Estimator, colourfulness, ramp, streaks_only, within_colour
 from derain_core.photo.networks import BALANCED
 
 # At a strength of 1, which is the default settings':
@@ -47,28 +48,31 @@ class Denoiser:
     def __init__(self, estimator: Estimator, rainy: Tensor, rain: Tensor, strength: float, seed: int) -> None:
         self.estimator, self.strength = estimator, strength
         self.colour = colourfulness(rainy)  # of the original, or colour would creep outwards from step to step
-        self.generator, self.slant = torch.Generator().manual_seed(seed), noise.slant(rain)
+        self.generator, self.slant = torch.Generator().manual_seed(seed), direction.slant(rain)
         # Noise costs detail, so it goes where the rain is dense: that is where most of it is left.
         density = pyramid.local_mean(rain.mean(1, keepdim=True).square_(), 32).sqrt_()
         self.curtains = [self._ramp(density / heavier, SPARSE, DENSE) for heavier in (1, COARSE_DENSITY)]
 
-    def __call__(self, picture: Tensor, view: View, raininess: Tensor) -> Tensor:
-        """What to take from the picture, as found in that view with a fresh draw of noise."""
+    def steps(self, picture: Tensor, view: View, raininess: Tensor) -> Iterator[Tensor]:
+        """What to take from the picture, as found in that view with one draw of noise after another."""
         small, cover = view.of(picture), view.of(self.curtains[view.octave > 0]) * raininess
+        while True:
+            grain = noise.grain(small, torch.atan(view.squeeze * self.slant.tan()), self.generator)
+            for sign in (1, -1):  # the second curtain fills the gaps of the first, so their traces cancel in a mean
+                yield within_colour(view.back(self._step(small, view, cover, sign * grain), picture), self.colour)
+
+    def _step(self, small: Tensor, view: View, cover: Tensor, grain: Tensor) -> Tensor:
         strength = min(self.strength, COARSE_MOST) if view.octave else self.strength
-        slant = torch.atan(view.squeeze * self.slant.tan())
-        noisy = noise.rained_on(small, OPACITY * strength / 2 ** (view.octave / 2) * cover, slant, self.generator)
+        noisy = noise.rained_on(small, OPACITY * strength / 2 ** (view.octave / 2) * cover, grain)
         gone = self.estimator.layers(noisy, BALANCED).add_(small).sub_(noisy)
         balanced, aggressive = streaks_only(gone).split(1)
         # Only the balanced layer has learned from dry photos. If it takes far less, there is no rain of this width.
         agreement = balanced.mean(1).norm() / (aggressive.mean(1).norm() + 1e-6)
-        step = self._shaped(aggressive, cover, strength) * self._ramp(agreement, ABSENT, PRESENT)
-        return within_colour(view.back(step, picture), self.colour)
+        return self._shaped(aggressive, cover, strength) * self._ramp(agreement, ABSENT, PRESENT)
 
     def _ramp(self, values: Tensor, low: float, high: float) -> Tensor:
         """From 0 at `low` to 1 at `high`. A strength above 1 lifts the 0."""
-        least = min(max(self.strength - 1, 0) / (EVERYWHERE - 1), 1)
-        return ((values - low) / (high - low)).clamp(least, 1)
+        return ramp(values, low, high).clamp_(min=min((self.strength - 1) / (EVERYWHERE - 1), 1))
 
     @staticmethod
     def _shaped(layer: Tensor, cover: Tensor, strength: float) -> Tensor:

@@ -24,6 +24,11 @@ def octaves(picture: Tensor) -> int:
     return max(int(math.log(picture.shape[-2] * picture.shape[-1] / SMALLEST, 4)), 0)
 
 
+def ramp(values: Tensor, start: float, end: float) -> Tensor:
+    """From 0 at `start` to 1 at `end`, which may be the lower."""
+    return ((values - start) / (end - start)).clamp_(0, 1)
+
+
 def streaks_only(layer: Tensor) -> Tensor:
     """The layer less its level between the streaks. Pass after pass, that would add up and darken the photo."""
     grey = layer.mean(1, keepdim=True)

@@ -18,6 +18,7 @@ from derain_core.photo import paper, sampler
 from derain_core.photo.composite import Composite
 from derain_core.photo.energies import Critic, Prompts
 from derain_core.photo.estimate import TILE, Estimator
+from derain_core.photo.evidence import Evidence, gather
 from derain_core.photo.guidance import Guide
 from derain_core.photo.hub_prior import HubPrior
 from derain_core.photo.image_encoder import ImageEncoder
@@ -46,6 +47,7 @@ class Prepared:
     composite: Composite
     is_searched: bool = False
     guide: Guide | None = None
+    evidence: Evidence | None = None
 
 
 class Stage(NamedTuple):
@@ -140,8 +142,11 @@ class PhotoDerainer:
         if not count:
             return
         guide = prepared.guide = prepared.guide or make_guide(*composite.for_sampling(estimator))
-        is_paper = settings.preset == "paper"
-        samples = paper.sample(guide, self.prior, settings) if is_paper else sampler.sample(guide, estimator, settings)
+        if settings.preset == "paper":
+            samples = paper.sample(guide, self.prior, settings)
+        else:
+            prepared.evidence = prepared.evidence or gather(estimator, guide, composite.discord)
+            samples = sampler.sample(guide, estimator, prepared.evidence, settings)
         for step, (sample, time) in enumerate(samples, 1):
             yield Stage(1 - (1 - ready) * (1 - step / count), step, sample, time)
 

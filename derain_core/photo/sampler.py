@@ -15,7 +15,9 @@ from torch import Tensor
 
 from derain_core.photo import sde
 from derain_core.photo.denoiser import Denoiser, View
+from derain_core.photo.energies import Reading
 from derain_core.photo.estimate import Estimator, octaves
+from derain_core.photo.evidence import Evidence
 from derain_core.photo.guidance import Guide
 from derain_core.photo.settings import PhotoSettings
 
@@ -23,8 +25,6 @@ USUAL = PhotoSettings()
 PACE, FARTHEST = 0.45, 1.3  # the share of a step that a unit of force accepts at the usual start, and the most
 AVERAGED, MOST_ROUNDS = 4, 4  # steps that fill a round, and rounds of one octave
 SQUEEZE = 4  # of the octaves that have the rows for it, but not of the finest, where streaks may be short
-TRUST, TRUST_PER_RMS = 1.0, 255 / 3  # log-odds in favour of the first estimate, and more of them in a downpour
-DRY_RMS = 6 / 255  # about the most that fur or stars fool the estimator by
 
 
 class Sample(NamedTuple):
@@ -61,33 +61,36 @@ def schedule(picture: Tensor, settings: PhotoSettings) -> Iterator[Round]:
             yield Round(view, [times[step] for step in part], count**-0.5)
 
 
-def sample(guide: Guide, estimator: Estimator, settings: PhotoSettings) -> Iterator[tuple[Sample, float]]:
+def sample(
+    guide: Guide, estimator: Estimator, evidence: Evidence, settings: PhotoSettings
+) -> Iterator[tuple[Sample, float]]:
     """The sample and the time, after each step."""
+    trust, drops = evidence
     rainy, rain, lateness = guide.rainy, guide.rain, settings.ts / USUAL.ts
     # No more than a whole step can be accepted, so a λ1 that asks for more lengthens the steps.
     strength = lateness * max(settings.lambda1 / USUAL.lambda1, 1) ** 0.7
-    denoise = Denoiser(estimator, rainy, rain, strength, settings.seed)
+    denoiser = Denoiser(estimator, rainy, rain, strength, settings.seed)
 
     def spread(quarters: Tensor) -> Tensor:
         return F.interpolate(quarters[None, None], rainy.shape[-2:], mode="bilinear")
 
+    def accepted(before: Reading, after: Tensor, most: float) -> Tensor:
+        """Each quarter goes as far along a step as the energies' slope takes it (Eqs. 4 and 5)."""
+        return spread((PACE * lateness * guide.force(before, guide.read(after), settings)).clamp(0, most))
+
     # Start from the estimate, in so far as the energies prefer it to the original.
-    favour = TRUST + TRUST_PER_RMS * (rain.square().mean().sqrt() - DRY_RMS).relu()
-    share = guide.force(guide.original, guide.estimated, settings, favour).clamp(0, 1)
+    share = guide.force(guide.original, guide.estimated, settings, trust).clamp(0, 1)
     current = Sample(spread(share), torch.zeros_like(rainy))
-    known = guide.estimated if _is_whole(share) else None  # the usual case, which spares a pass through CLIP
+    # CLIP is most of the work, so a picture that it has read is not read again.
+    known = guide.estimated if share.min() == 1 and drops is None else None
+    if drops is not None:
+        current.more.addcmul_(drops, current.share * accepted(guide.estimated, rainy - rain - drops, 1))
     for view, times, length in schedule(rainy, settings):
         start, picture = current, rainy - current.rain(rain)
-        before, known = known or guide.read(picture), None
-        for count, time in enumerate(times, 1):
-            step = denoise(picture, view, guide.raininess(before))  # lines 1 and 8
-            # Each quarter goes as far along that step as the energies' slope takes it (Eqs. 4 and 5).
-            force = guide.force(before, guide.read(picture - step), settings)
-            step *= spread(length * (PACE * lateness * force).clamp(0, FARTHEST))
+        before = known = known or guide.read(picture)
+        steps = denoiser.steps(picture, view, guide.raininess(before))  # lines 1 and 8
+        for count, (time, step) in enumerate(zip(times, steps, strict=False), 1):
+            if step.any():
+                step, known = step * length * accepted(before, picture - step, FARTHEST), None
             current = Sample(start.share, current.more.lerp(start.more + step, 1 / count))
             yield current, time
-
-
-def _is_whole(share: Tensor) -> bool:
-    """The sampler's only wait for the device."""
-    return bool(share.min() == 1)
