@@ -17,8 +17,9 @@ from derain_core.photo.energies import Prompts
 from derain_core.photo.networks import CleanPrior
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.runtime import checkpoint
-from derain_core.training import pack
+from derain_core.training import pack, tasks
 from derain_core.training.loop import Plan
+from derain_core.training.mining import mine
 from derain_core.training.run import train_part
 from derain_core.training.scenes import Scenes, Sources
 from derain_core.training.tasks import EstimatorTask, PriorTask
@@ -36,18 +37,18 @@ def test_mining_shows_the_estimator_its_mistakes(tmp_path):
         put(tmp_path / f"{index}.png", np.full((64, 64, 3), 0 if index else 255, np.uint8))
     torch.manual_seed(0)
     scenes = Scenes(Sources(tmp_path), torch.device("cpu"), 0)
-    scenes.mine(lambda crops, *_: crops, 32)  # an estimator that takes all that is bright
+    mine(scenes, lambda crops, *_: crops, 32)  # an estimator that takes all that is bright
     assert scenes.clean(100, 32, hard=1).mean() > 2 * scenes.clean(100, 32).mean()
-    address = scenes._hard.pixels.data_ptr()
-    scenes.mine(lambda crops, *_: 1 - crops, 32)
+    address = scenes.hard.pixels.data_ptr()
+    mine(scenes, lambda crops, *_: 1 - crops, 32)
     assert scenes.clean(100, 32, hard=1).mean() < 0.5 * scenes.clean(100, 32).mean()
-    assert scenes._hard.pixels.data_ptr() == address  # which a CUDA graph would go on reading
+    assert scenes.hard.pixels.data_ptr() == address  # which a CUDA graph would go on reading
 
 
 def test_a_run_mines_again_as_it_goes(tmp_path, clean, monkeypatch):
     seen = []
     monkeypatch.setattr(EstimatorTask, "prepare_steps", 2)
-    monkeypatch.setattr(Scenes, "mine", lambda _, network, size: seen.append(network.body.tail.weight.norm().item()))
+    monkeypatch.setattr(tasks, "mine", lambda _, network, size: seen.append(network.body.tail.weight.norm().item()))
     train_part("estimator", Sources(clean), Plan(steps=6), tmp_path, "cpu", config=TINY)
     assert len(set(seen)) == len(seen) == 3  # and not after the last step
 

@@ -56,8 +56,10 @@ def _as_graph(step: Step) -> Step:
     """Records a step once and replays it: launching its thousands of small kernels takes longer than running them."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):  # at rate zero; reads the data and tunes the kernels
+    # The host's draws split the batch among kinds of rain. Each pass gets the same ones, since a new size of FFT
+    # cannot be planned while recording.
+    for _ in range(3):  # at rate zero; reads the data and tunes the kernels
+        with torch.cuda.stream(stream), torch.random.fork_rng([]):
             step()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=stream):

@@ -21,6 +21,7 @@ from derain_core.photo.image_encoder import SIDE, ImageEncoder
 from derain_core.photo.mosaic import VIEWED_PIXELS, Mosaic, overview
 from derain_core.photo.networks import RainEstimator
 from derain_core.runtime import checkpoint, tiling, transfer
+from derain_core.training.mining import mine
 from derain_core.training.scenes import Scenes
 
 VIEWS_PER_RAINY_PHOTO = 3
@@ -79,7 +80,7 @@ def collect(scenes: Scenes) -> Examples:
     """Each picture counts as it came, and as `fast` leaves it with the shipped estimator."""
     encoder, network = ImageEncoder(scenes.device), checkpoint.ready(RainEstimator, None, scenes.device)
     estimator = Estimator(network, tiling.Budget(0, TILE))
-    scenes.mine(network, SIZE - 64)
+    mine(scenes, network, SIZE - 64)
     embeddings, labels, kinds = [], [], []
     for kind, picture, clean in tqdm(_pictures(scenes), "encoding pictures", disable=None):
         mosaic = Mosaic(rain := estimator.rain(picture))

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from derain_core.datasets import material
 from derain_core.errors import DerainError
-from derain_core.photo.networks import BALANCED, RainEstimator
 from derain_core.training.synthesis import camera, lifting
 from derain_core.training.synthesis.crops import CropBank, view
 from derain_core.training.synthesis.decoys import with_decoys
@@ -20,11 +19,11 @@ from derain_core.training.synthesis.draws import Draws, portions
 from derain_core.training.synthesis.rain import back_lit_rain, natural_rain, plain_rain
 
 PLAIN_CLIPS, DRY_CLIPS = 0.3, 0.08  # shares of clips with plain rain, and with none
-PAIRED = 0.09  # share taken from ready-made pairs, when there is clean material too
-PLAIN, BACK_LIT, DRY_PHOTOS = 0.38, 0.05, 0.13  # shares of photos with plain rain, with back-lit rain, and with none
-NATURAL = {1.0: 0.25, 0.7: 0.07, 0.5: 0.03}  # shares with natural rain, by the size that they are enlarged from
+PAIRED = 0.04  # share taken from ready-made pairs, when there is clean material too
+TRANSPLANTED = 0.08  # share of photos that get the rain of a pair
+PLAIN, BACK_LIT, DRY_PHOTOS = 0.27, 0.05, 0.14  # shares of photos with plain rain, with back-lit rain, and with none
+NATURAL = {1.0: 0.29, 0.7: 0.09, 0.5: 0.04}  # shares with natural rain, by the size that they are enlarged from
 HELD_OUT = 20  # one photo or pair in so many is kept for validation
-MINED, HARDEST = 2400, 0.12  # dry crops that are searched for an estimator's mistakes, and the share that is kept
 PHOTO_SIDE = 2048  # larger photos are shrunk to this, to bound memory
 
 
@@ -42,10 +41,6 @@ def _shrunk(photo: np.ndarray, factor: float) -> np.ndarray:
     return cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
 
 
-def _pixels(pictures: Tensor) -> np.ndarray:
-    return (pictures * 255).round().byte().movedim(1, -1).contiguous().cpu().numpy()
-
-
 def _pick(condition: Tensor, first: tuple[Tensor, ...], second: tuple[Tensor, ...]) -> list[Tensor]:
     return [torch.where(condition, a, b) for a, b in zip(first, second, strict=True)]
 
@@ -58,7 +53,7 @@ class Scenes:
 
     def __init__(self, sources: Sources, device: torch.device, seed: int, held_out: bool = False) -> None:
         self.sources, self.device, self.rng, self.held_out = sources, device, np.random.default_rng(seed), held_out
-        self._hard: CropBank | None = None
+        self.hard: CropBank | None = None  # dry crops that `mining` found
 
     def own(self, paths: list[Path]) -> list[Path]:
         """Those of the files that are on this side of the split."""
@@ -93,6 +88,11 @@ class Scenes:
         smaller = [_shrunk(photo, 0.8 * 0.2 ** self.rng.uniform()) for photo in photos[::2]]
         decoys = [with_decoys(photo, self.rng) for photo in photos[::3]]
         return CropBank([[photo] for photo in photos + smaller + decoys], self.device)
+
+    @property
+    def photo_count(self) -> int:
+        """Shrunk copies and drawn lookalikes included."""
+        return len(self._photos.table)
 
     @cached_property
     def _footage(self) -> CropBank:
@@ -129,8 +129,8 @@ class Scenes:
         return CropBank([[np.dstack(pair) for pair in group] for group in self._pairs], self.device)
 
     def clean(self, count: int, size: int, hard: float = 0) -> Tensor:
-        """A share `hard` of them are what `mine` found."""
-        mined, enlarged, _ = portions(count, [hard if self._hard else 0, 0.2 * (1 - hard), 0.8 * (1 - hard)])
+        """A share `hard` of them are mined ones."""
+        mined, enlarged, _ = portions(count, [hard if self.hard else 0, 0.2 * (1 - hard), 0.8 * (1 - hard)])
         draws = Draws(count, self.device)
         crops = self._photos.crops(draws, size)
         crops = torch.where(draws.chance(0.2), crops.transpose(-1, -2), crops)  # turns ripples and wires upright
@@ -140,31 +140,9 @@ class Scenes:
                 crops[-enlarged:], size, near.normal(0.1), near.log_uniform(1.1, 5), near.uniform(channels=2)
             )
         crops = camera.grade(crops)
-        if mined and self._hard:
-            crops[:mined] = self._hard.crops(Draws(mined, self.device), size)
+        if mined and self.hard:
+            crops[:mined] = self.hard.crops(Draws(mined, self.device), size)
         return crops[torch.rand(count, device=self.device).argsort()]  # rain's styles go by place in the batch
-
-    def _suspects(self, count: int, size: int) -> Tensor:
-        """Dry crops to search (N×3×size×size), with more kinds of lookalike than the photos alone have."""
-        crops, draws = self.clean(count, size), Draws(count, self.device)
-        decoys = CropBank([[with_decoys(crop, self.rng)] for crop in _pixels(crops[: count // 5, 0])], self.device)
-        crops[: count // 5] = decoys.crops(Draws(count // 5, self.device), size)
-        # Turned, fur and grass of any direction can fall as rain does.
-        turned = view(crops, size, draws.uniform(0, 6.3), draws.uniform(1, 1.1), draws.uniform(channels=2))
-        return torch.where(draws.chance(0.25), turned, crops)[:, 0]
-
-    @torch.no_grad()
-    def mine(self, estimator: RainEstimator, size: int) -> None:
-        """Keeps the dry crops that the estimator takes most from, to show them more often."""
-        scored: list[tuple[float, np.ndarray]] = []
-        for _ in range(-(-min(2 * len(self._photos.table), MINED) // 16)):
-            crops = self._suspects(16, size)
-            taken = estimator(crops, BALANCED, 1).square().flatten(1).mean(1)
-            scored += zip(taken.tolist(), _pixels(crops), strict=True)
-        scored.sort(key=lambda pair: -pair[0])
-        hard = CropBank([[crop] for _, crop in scored[: round(HARDEST * len(scored))]], self.device)
-        self._hard = self._hard or hard
-        self._hard.pixels.copy_(hard.pixels)  # in place, since a CUDA graph holds the address
 
     def _paired_share(self) -> float:
         return 0 if not self._pairs else PAIRED if self.sources.clean or self.sources.clips else 1
@@ -188,10 +166,15 @@ class Scenes:
     def _paired(self, count: int, size: int) -> tuple[Tensor, Tensor]:
         return self._paired_photos.crops(Draws(count, self.device), size).split(3, 2)
 
+    def _transplanted(self, count: int, size: int) -> tuple[Tensor, Tensor]:
+        """The pairs' rain over other photos. A long run would learn the pairs' few scenes by heart."""
+        clean, rain = self.clean(count, size), camera.luma(torch.sub(*self._paired(count, size)))[:, :, None]
+        return camera.record((clean + rain.relu()).clamp(max=1), clean, size, worn=0.2)
+
     def photos(self, count: int, size: int) -> tuple[Tensor, Tensor]:
         """Rainy and clean."""
         rendered: dict[Callable[[int, int], tuple[Tensor, Tensor]], float] = {self.plain: PLAIN, self.dry: DRY_PHOTOS}
-        rendered[self.back_lit] = BACK_LIT
+        rendered |= {self.back_lit: BACK_LIT, self._transplanted: TRANSPLANTED if self._pairs else 0}
         for factor, share in NATURAL.items():
             rendered[partial(self.natural, source_size=16 * round(factor * size / 16))] = share
         paired = self._paired_share()

@@ -11,6 +11,7 @@ from derain_core.photo.networks import BALANCED, EXPECTILES, CleanPrior, RainEst
 from derain_core.runtime.checkpoint import N, Network
 from derain_core.runtime.vgg import Features
 from derain_core.training.losses import patch_rmse, perceptual_error, structure_error
+from derain_core.training.mining import mine
 from derain_core.training.scenes import Scenes
 from derain_core.training.synthesis.camera import luma
 from derain_core.training.synthesis.draws import Draws
@@ -64,7 +65,7 @@ class Task(Generic[N]):
 
 class EstimatorTask(Task[RainEstimator]):
     network_type = RainEstimator
-    shapes: ClassVar = {"cuda": (32, 192), "cpu": (16, 160)}
+    shapes: ClassVar = {"cuda": (96, 192), "cpu": (16, 160)}
     prepare_steps = 1000  # by then it has learned its hard negatives, and makes other mistakes
     LAYER_WEIGHTS, STRUCTURE_WEIGHT = (0.08, 0.67, 0.25), 0.12
     PERCEIVED_SHARE, PERCEIVED_SIZE = 0.25, 96  # of the samples, and of each one's middle: VGG is slow
@@ -73,11 +74,12 @@ class EstimatorTask(Task[RainEstimator]):
         """`perceptual` is the weight of that loss."""
         super().__init__(network, scenes)
         self.perceptual, self.features = perceptual, Features(scenes.device) if perceptual else None
+        self.prepare_steps *= 2 if self.cuda else 1  # mining keeps a GPU waiting for the host's drawings
         network.config["repeatable"] = bool(scenes.sources.clean or scenes.sources.clips)  # pairs hold no dry input
 
     def prepare(self) -> None:
         with self.half():
-            self.scenes.mine(self.network, self.size + 32)
+            mine(self.scenes, self.network, self.size + 32)
 
     def step(self) -> tuple[Tensor, list[Tensor]]:
         rainy, clean = (clips[:, 0] for clips in self.scenes.photos(self.count, self.size))
