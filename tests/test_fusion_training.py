@@ -45,7 +45,7 @@ def test_footage_of_every_kind_has_one_shape(tmp_path, monkeypatch):
 def test_training_adds_a_second_pass_and_leaves_the_first_alone(tmp_path, monkeypatch):
     for module in (footage, fusion):
         monkeypatch.setattr(module, "SIDE", 48)
-    monkeypatch.setitem(fusion.FusionTask.shapes, "cpu", (1, 32))
+    monkeypatch.setitem(fusion.FusionTask.shapes, "cpu", (4, 32))  # one clip alone may be all cuts, and teach nothing
     network = checkpoint.load(VideoNetwork)
     network.fusion = None
     first = {name: tensor.clone() for name, tensor in network.state_dict().items()}
