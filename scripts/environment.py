@@ -18,8 +18,8 @@ def install(extra: str = "") -> None:
     if stamp.exists() and stamp.read_bytes() == inputs:
         return
     if not (VENV / "pyvenv.cfg").exists():
-        if sys.version_info < (3, 11):  # noqa: UP036 (macOS comes with 3.9)
-            sys.exit(f"Derain needs Python 3.11 or later, and {sys.executable} is {sys.version.split()[0]}")
+        if sys.version_info < (3, 12):  # noqa: UP036 (macOS comes with 3.9)
+            sys.exit(f"Derain needs Python 3.12 or later, and {sys.executable} is {sys.version.split()[0]}")
         venv.create(VENV, symlinks=os.name != "nt", with_pip=True)
     run(PYTHON, "-m", "pip", "install", "-c", "constraints.txt", "--editable", f".[{extra}]" if extra else ".")
     stamp.write_bytes(inputs)
