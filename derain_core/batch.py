@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby
 from operator import call
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
@@ -20,7 +20,6 @@ from derain_core.media.text import printable
 if TYPE_CHECKING:
     from derain_core.cluster import Cluster
 
-T = TypeVar("T")
 Rest = Callable[[], None]
 # Does a file's work and yields the share done. It may return the rest, to be done while the next file starts.
 Job = Callable[[Path, Path], Generator[float, None, Rest | None]]
@@ -91,7 +90,7 @@ class Batch:
         return [(source, self._ended[source]) for source in self.outputs if source in self._ended]
 
 
-def complete(job: Generator[object, None, T]) -> T:
+def complete[T](job: Generator[object, None, T]) -> T:
     """Runs a job whose progress nobody follows."""
     with closing(job):
         try:

@@ -25,7 +25,9 @@ from derain_core.cluster.driver import PRIVATE, share_out
 from derain_core.cluster.worker import Worker
 from derain_core.jobs import segments
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Ray's clusters are for Linux")
+needs_ray = pytest.mark.skipif(
+    sys.platform != "linux" or sys.version_info >= (3, 15), reason="Ray's clusters are for Linux, up to Python 3.14"
+)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -57,7 +59,7 @@ def notes(tmp_path, monkeypatch):
     return folder
 
 
-@linux_only
+@needs_ray
 class TestTwoNodes:
     """In this order, as the last kills one."""
 
@@ -126,7 +128,7 @@ def is_running(pid):
         return False
 
 
-@linux_only
+@needs_ray
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_a_local_cluster_is_private_and_ends_with_the_command(tmp_path, monkeypatch, inverter, name):
     monkeypatch.setenv("NODE", "second")
@@ -152,7 +154,8 @@ derain_core.jobs.video_derainer = functools.partial(nodes.Fragile, {str(tmp_path
     assert names(tmp_path) == ["in.mkv", "out.mkv", "stalled"]
 
 
-def test_a_cluster_that_cannot_be_had_gets_one_line(tmp_path, monkeypatch):
+@needs_ray
+def test_a_cluster_that_cannot_be_had_gets_one_line(tmp_path):
     Image.fromarray(picture()).save(source := tmp_path / "in.png")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -160,6 +163,11 @@ def test_a_cluster_that_cannot_be_had_gets_one_line(tmp_path, monkeypatch):
             derain_photo(source, tmp_path / "out.png", ray=f"127.0.0.1:{deaf.getsockname()[1]}")
     with pytest.raises(DerainError, match="an address is local, auto or HOST:PORT"):
         derain_photo(source, tmp_path / "out.png", ray="nonsense")
+    assert names(tmp_path) == ["in.png"]
+
+
+def test_a_named_gpu_or_a_missing_ray_gets_one_line(tmp_path, monkeypatch):
+    Image.fromarray(picture()).save(source := tmp_path / "in.png")
     with pytest.raises(DerainError, match="device must be cpu or cuda"):
         derain_photo(source, tmp_path / "out.png", ray="local", device="cuda:1")
     monkeypatch.setitem(sys.modules, "ray", None)

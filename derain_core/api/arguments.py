@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias, TypeGuard, TypeVar, cast
+from typing import TYPE_CHECKING, BinaryIO, TypeGuard, cast
 
 import numpy as np
 from PIL import Image
@@ -22,8 +22,7 @@ from derain_core.media.photo_reader import Picture, read_picture
 if TYPE_CHECKING:
     from torch import Tensor
 
-Mask: TypeAlias = "str | Picture | BinaryIO | Tensor"
-Name = TypeVar("Name", bound=str | Path | None)
+type Mask = str | Picture | BinaryIO | Tensor
 STANDARD = "-"  # as a string; Path("-") is a file
 MAX_PHOTO_BYTES = 4_000_000_000  # twice the largest photo at 16 bits with alpha; a pipe may never end
 PATH_OR_FILE = "a path or a binary file object"
@@ -103,6 +102,6 @@ def cluster_at(ray: str | None, device: str | None, output: Path) -> AbstractCon
     return nullcontext() if ray is None else Cluster(ray, device, output)
 
 
-def for_workers(name: Name) -> Name:
+def for_workers[Name: str | Path | None](name: Name) -> Name:
     """A folder of ours by its full path, as workers run elsewhere. A hub's id stays as it is."""
     return cast(Name, str(Path(name).absolute())) if name is not None and Path(name).is_dir() else name

@@ -16,7 +16,7 @@ from derain_core.video.controls import Controls
 def derain_frames(
     frames: Iterable[np.ndarray | Image.Image],
     *,
-    keep: "Mask | None" = None,
+    keep: Mask | None = None,
     strength: float = 1.0,
     device: str | None = None,
     weights: str | Path | None = None,

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, BinaryIO, TypedDict, Unpack, overload
 
 import numpy as np
 from PIL import Image
@@ -43,13 +43,12 @@ if TYPE_CHECKING:
 
     from derain_core.photo.pipeline import PhotoDerainer
 
-Source: TypeAlias = "str | Picture | BinaryIO | Tensor"
-Kind = TypeVar("Kind", np.ndarray, "Tensor", BinaryIO)  # these come back as they went in
+type Source = str | Picture | BinaryIO | Tensor
 
 
 class Options(TypedDict, total=False):
-    keep: "Mask | None"
-    erase: "Mask | None"
+    keep: Mask | None
+    erase: Mask | None
     rain_layer: str | Path | None
     device: str | None
     weights: str | Path | None
@@ -61,7 +60,7 @@ class Options(TypedDict, total=False):
 
 
 @overload
-def derain_photo(
+def derain_photo[Kind: (np.ndarray, Tensor, BinaryIO)](  # these come back as they went in
     source: Kind, output: None = None, settings: PhotoSettings | None = None, **_: Unpack[Options]
 ) -> Kind: ...
 @overload
@@ -81,8 +80,8 @@ def derain_photo(
     output: str | Path | BinaryIO | None = None,
     settings: PhotoSettings | None = None,
     *,
-    keep: "Mask | None" = None,
-    erase: "Mask | None" = None,
+    keep: Mask | None = None,
+    erase: Mask | None = None,
     rain_layer: str | Path | None = None,
     device: str | None = None,
     weights: str | Path | None = None,

@@ -44,7 +44,7 @@ def derain_video(
     source: str | Path | BinaryIO,
     output: str | Path | BinaryIO,
     *,
-    keep: "Mask | None" = None,
+    keep: Mask | None = None,
     strength: float = 1.0,
     report: str | Path | None = None,
     start: float | None = None,

@@ -14,7 +14,7 @@ PAN = 2  # pixels a frame
 
 def _scene(size: Size, rng: np.random.Generator) -> np.ndarray:
     """Clouds with detail at every scale, so that the codecs have about as much to do as with a photo."""
-    picture = rng.integers(30, 200, (4, 4, 3), np.uint8)
+    picture: np.ndarray = rng.integers(30, 200, (4, 4, 3), np.uint8)
     for shrink, contrast in ((64, 60), (16, 40), (4, 20), (1, 6)):
         picture = cv2.resize(picture, [max(side // shrink, 4) for side in size], interpolation=cv2.INTER_CUBIC)
         grain = rng.integers(0, contrast, (*picture.shape[:2], 1), np.uint8).repeat(3, 2)

@@ -18,13 +18,12 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Lock, Thread
-from typing import IO, Self, TypeVar, cast
+from typing import IO, Self, cast
 
 from derain_core.cluster.messages import START, Order, Outcome, Setup, Task
 from derain_core.errors import DerainError
 from derain_core.media.atomic import nearest_folder
 
-T = TypeVar("T")
 STOP_S = 30
 
 
@@ -37,7 +36,7 @@ class Cluster:
         if device not in (None, "cpu", "cuda"):
             raise DerainError(f"Ray shares out the GPUs, so device must be cpu or cuda, not {device!r}")
         if find_spec("ray") is None:
-            raise DerainError("--ray needs Ray, which pip install '.[ray]' adds, in Derain's folder")
+            raise DerainError("--ray needs Ray: pip install '.[ray]' in Derain's folder, on Python 3.14 or earlier")
         self._setup, self._stack = Setup(address, device, nearest_folder(output)), ExitStack()
         self._waiting: dict[int, Future[int]] = {START: Future()}
         self._numbers, self._lock = count(START + 1), Lock()
@@ -82,7 +81,7 @@ class Cluster:
         self._send(Order(number, pickle.dumps(task), pickle.dumps(again) if again else None, file))
         return future
 
-    def each(self, work: Callable[[T], None], items: Iterable[T]) -> Generator[None, None, None]:
+    def each[T](self, work: Callable[[T], None], items: Iterable[T]) -> Generator[None, None, None]:
         """Calls `work`, which submits tasks, from enough threads to keep the workers busy. Yields after each item."""
         with ThreadPoolExecutor(2 * self.slots, "derain-file") as threads:
             try:

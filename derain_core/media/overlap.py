@@ -4,13 +4,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from typing import TypeVar
 
-T = TypeVar("T")
 QUEUE_LENGTH = 3
 
 
-def read_ahead(items: Generator[T, None, None], stop: Callable[[], object] = bool) -> Generator[T, None, None]:
+def read_ahead[T](items: Generator[T, None, None], stop: Callable[[], object] = bool) -> Generator[T, None, None]:
     """Yields `items`, which a thread produces a few in advance. Its errors are raised here, in order.
 
     `stop` is called at the end, to wake the thread if it may be waiting for something.
@@ -26,7 +24,7 @@ def read_ahead(items: Generator[T, None, None], stop: Callable[[], object] = boo
 
 
 @contextmanager
-def write_behind(write: Callable[[T], None], queue_length: int = QUEUE_LENGTH) -> Iterator[Callable[[T], None]]:
+def write_behind[T](write: Callable[[T], None], queue_length: int = QUEUE_LENGTH) -> Iterator[Callable[[T], None]]:
     """Yields a `write` that runs in a thread. Its errors are raised by a later call, or when the block ends."""
     pending: deque[Future[None]] = deque()
 

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, dropwhile, pairwise
 from pathlib import Path
-from typing import TypeAlias
 
 import av
 import numpy as np
@@ -15,7 +14,7 @@ from derain_core.media.containers import INDEXED
 from derain_core.media.faults import FileError
 from derain_core.media.ffmpeg import container_name
 
-Packet: TypeAlias = "av.Packet[av.VideoStream]"
+type Packet = av.Packet[av.VideoStream]
 DAMAGED = "is damaged or cut short"
 VPX_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own pass over the alpha
 MAX_STEP_BACK_S = 1

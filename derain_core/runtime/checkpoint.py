@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -31,9 +31,6 @@ class Network(nn.Module):
         return f"{cls.kind}.safetensors"
 
 
-N = TypeVar("N", bound=Network)
-
-
 class _Uninitialised(TorchFunctionMode):
     """Skips random initialisation. On the meta device it would import SymPy, a sixth of a `derain photo` call."""
 
@@ -59,7 +56,7 @@ def store(network: Network, folder: Path) -> Path:
     return path
 
 
-def load(kind: type[N], folder: Path | None = None) -> N:
+def load[N: Network](kind: type[N], folder: Path | None = None) -> N:
     """The network from `folder`, or the shipped one: people may train just one part."""
     path = shipped("checkpoints") / kind.file_name()
     if folder and (folder / path.name).exists():
@@ -99,7 +96,7 @@ def weights_folder(weights: str | Path | None) -> Path | None:
     return folder
 
 
-def ready(kind: type[N], folder: Path | None, device: torch.device) -> N:
+def ready[N: Network](kind: type[N], folder: Path | None, device: torch.device) -> N:
     """A network loaded for inference."""
     network = load(kind, folder).eval().requires_grad_(False)
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

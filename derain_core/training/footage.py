@@ -50,7 +50,7 @@ class Footage:
         crops = (self._crop() for _ in range(TRIES))
         clip = max(crops, key=lambda crop: cv2.absdiff(crop[5], crop[6]).mean()) / np.float32(255)
         if self._chance(0.35):  # something near sweeps past
-            cells = self.rng.normal(size=self.rng.integers(4, 18, 2)).astype(np.float32)
+            cells = self.rng.normal(size=self.rng.integers(4, 18, 2).tolist()).astype(np.float32)
             field = cv2.resize(cells, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_CUBIC) - self.rng.uniform(-0.5, 1)
             texture = cv2.copyMakeBorder(self._crop()[0], 0, SIDE, 0, SIDE, cv2.BORDER_REFLECT) / np.float32(255)
             thing = np.dstack([texture, (field * self.rng.uniform(3, 15)).clip(0, 1)]).astype(np.float32)

@@ -1,14 +1,14 @@
 """What each network learns from: a batch from the scenes, and a loss on it."""
 
 from copy import copy
-from typing import ClassVar, Generic, Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 from torchvision.transforms.functional import center_crop
 
 from derain_core.photo.networks import BALANCED, EXPECTILES, CleanPrior, RainEstimator
-from derain_core.runtime.checkpoint import N, Network
+from derain_core.runtime.checkpoint import Network
 from derain_core.runtime.vgg import Features
 from derain_core.training.losses import patch_rmse, perceptual_error, structure_error
 from derain_core.training.mining import mine
@@ -19,7 +19,7 @@ from derain_core.video import lie
 from derain_core.video.network import CENTRE, FRAMES, VideoNetwork
 
 
-class Task(Generic[N]):
+class Task[N: Network]:
     """`step` returns the loss, and pictures (input, output, target; each N×3×H×W) that show how training goes."""
 
     network_type: ClassVar[type[Network]]

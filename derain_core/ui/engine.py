@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
     from derain_core.photo.pipeline import PhotoDerainer, PhotoStep
     from derain_core.video.pipeline import VideoDerainer
 
-T = TypeVar("T")
-Stream = Generator[T, None, None]
+type Stream[T] = Generator[T, None, None]
 Count = tuple[int, int]  # done, total
 Area = tuple[slice, slice]  # rows, columns
 
@@ -91,7 +90,7 @@ class Engine:
         (svg,) = self.run(len(window) * window[index][..., 0].size / 1e6, self._attention, window, index, x, y, png)
         return svg
 
-    def run(self, work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T]:
+    def run[T](self, work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T]:
         """Runs a task here. `work`, the megapixels that pass through a network, matters where time is rationed."""
         return task(*arguments)
 

@@ -10,7 +10,7 @@ import spaces  # before torch, which it patches
 from derain_core.errors import DerainError
 from derain_core.media.faults import FileError, warn
 from derain_core.runtime import process
-from derain_core.ui.engine import Engine, Stream, T, TooMuchWork
+from derain_core.ui.engine import Engine, Stream, TooMuchWork
 from derain_core.ui.notices import relaying_notices
 from derain_core.ui.server import serve
 
@@ -30,7 +30,7 @@ class Notices(NamedTuple):
 
 
 @spaces.GPU(duration=duration)
-def leased(work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T | DerainError | Notices]:
+def leased[T](work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T | DerainError | Notices]:
     """ZeroGPU's worker is another process. No page sees its log, and an error would leave it as a bare class name."""
     notices = Notices([])
     try:
@@ -46,7 +46,7 @@ class HostedEngine(Engine):
     upload_limit_mb = 500
     needs_gradio_queue = True  # only a queued request says who is logged in, and so whose quota to spend
 
-    def run(self, work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T]:
+    def run[T](self, work: float, task: Callable[..., Stream[T]], *arguments: Any) -> Stream[T]:
         if work > MAX_WORK:
             raise TooMuchWork(
                 f"this is {work / MAX_WORK:.1f} times as much as this Space takes at once; "

@@ -9,14 +9,14 @@ import json
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import Any
 
 import gradio as gr
 from gradio.blocks import Block
 
 from derain_core.ui import widgets
 from derain_core.ui.runner import JobRunner
-from derain_core.ui.session import S, Sessions
+from derain_core.ui.session import Session, Sessions
 from derain_core.ui.wording import explain
 
 Drawing = dict[Any, dict[str, Any]]  # properties, by component
@@ -44,7 +44,7 @@ def _plain(value: Any) -> Any:
     return value.value if isinstance(value, Moved) else value
 
 
-class Link(Generic[S]):
+class Link[S: Session]:
     def __init__(self, name: str, kind: Callable[[], S], runner: JobRunner, queued: bool) -> None:
         """With `queued`, actions that may order a job go through Gradio's queue, which is slower."""
         self.name, self.sessions, self.runner = name, Sessions(kind), runner

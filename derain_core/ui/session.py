@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from threading import Lock, RLock
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from derain_core.errors import DerainError
 from derain_core.media.faults import FileError
@@ -60,10 +60,7 @@ class Session:
         self.notices = {text: path for text, path in self.notices.items() if path in files}
 
 
-S = TypeVar("S", bound=Session)
-
-
-class Sessions(Generic[S]):
+class Sessions[S: Session]:
     """A tab's sessions, by the secret key that each page makes up."""
 
     def __init__(self, kind: Callable[[], S]) -> None:

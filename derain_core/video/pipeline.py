@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -23,8 +22,6 @@ from derain_core.video.passes import HUGE, Draft, FirstPass, SecondPass
 TILE, HUGE_TILE = 1920, 832  # 1080p is one tile
 FIRST_RESULT = 10  # frames that are read before it, at most, at default strength
 CPU_BATCH = 4  # frames, at most; a larger batch would only add to the delay
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Queued:
     rolls: Callable[[], np.ndarray]  # of the frame before each, against that frame
 
 
-def _in_batches(
+def _in_batches[Item, Result](
     work: Callable[[dict[int, Item], range, int], Result],
     items: Iterator[Item],
     reach: tuple[int, int],

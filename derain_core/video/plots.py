@@ -64,9 +64,10 @@ def direction_figure(time_s: ArrayLike, lean_deg: ArrayLike, marked_s: float | N
     """`lean_deg` is NaN in frames whose rain has no direction."""
     figure, (axes,) = _stacked(1, 3.0, "Time (s)", marked_s)
     _line(axes, time_s, lean_deg, GREEN, "Rain direction: lean from vertical", "degrees")
-    axes.update_datalim([(np.min(time_s), -10), (np.max(time_s), 10)])
+    times = np.asarray(time_s, float)
+    axes.update_datalim([(times.min(), -10), (times.max(), 10)])
     axes.autoscale_view()
-    if np.isnan(lean_deg).all():
+    if np.isnan(np.asarray(lean_deg, float)).all():
         axes.text(0.5, 0.5, "No streaks with a clear direction", ha="center", va="center", transform=axes.transAxes)
     return figure
 
