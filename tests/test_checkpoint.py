@@ -60,3 +60,8 @@ def test_a_hub_repository_is_downloaded(tmp_path, monkeypatch):
 def test_a_missing_device_is_named():
     with pytest.raises(DerainError, match="'cuda:99' is not available"):
         devices.choose_device("cuda:99")
+
+
+def test_weights_that_cannot_be_reached_are_not_taken_for_a_hub_name(tmp_path):
+    with pytest.raises(DerainError, match="cannot be reached"):
+        checkpoint.weights_folder(tmp_path / ("x" * 300))

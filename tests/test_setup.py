@@ -48,7 +48,7 @@ def test_set_up_installs_the_tested_versions_again_only_after_a_failure_or_a_cha
 
 
 def test_an_old_python_is_refused_before_anything_is_made(scripts, tmp_path, monkeypatch):
-    with monkeypatch.context() as old, pytest.raises(SystemExit, match=r"needs Python 3\.11 or later"):
-        old.setattr(sys, "version_info", (3, 9, 6))
+    with monkeypatch.context() as old, pytest.raises(SystemExit, match=r"needs Python 3\.12 or later"):
+        old.setattr(sys, "version_info", (3, 11, 9))
         scripts["install"]()
     assert not (tmp_path / ".venv").exists()

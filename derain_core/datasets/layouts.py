@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from derain_core.errors import DerainError
+from derain_core.media.folders import is_folder
 from derain_core.media.photo import PHOTO_FORMATS
 
 RAINY_FOLDERS = ("rain", "rainy", "input", "blur", "hazy")
@@ -13,7 +14,7 @@ CLEAN_FOLDERS = ("clean", "norain", "target", "gt", "GT", "sharp", "clear")
 
 
 def tree(folder: Path) -> list[Path]:
-    if not folder.is_dir():
+    if not is_folder(folder):
         raise DerainError(f"{folder}: no such folder")
     return [folder, *sorted(p for p in folder.rglob("*") if p.is_dir())]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from derain_core.media.faults import FileError, as_file_error
+from derain_core.media.faults import FileError, as_file_error, is_there
 
 
 def is_taken(path: Path) -> bool:
@@ -18,7 +18,7 @@ def is_taken(path: Path) -> bool:
 def check_output(path: Path, overwrite: bool = False, source: Path | None = None, folder: bool = False) -> None:
     """Refuses an output that could not or must not be written, so that no work is spent on it."""
     with as_file_error(path, "cannot be written"):
-        if path.exists():
+        if is_there(path):
             if source is not None and path.samefile(source):
                 raise FileError(path, "is the input, which is never overwritten")
             if not (path.is_dir() if folder else path.is_file()):

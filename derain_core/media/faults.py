@@ -48,6 +48,16 @@ def warn_of_losses(output: Path, lost: Iterable[str]) -> None:
         warn(output, f"is written without the source's {names}")
 
 
+def is_there(path: Path) -> bool:
+    """`Path.exists` answers False for a name that is too long, or lies in a closed folder. This names the cause."""
+    with as_file_error(path, "cannot be reached"):
+        try:
+            path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+    return True
+
+
 def check_input(path: Path) -> None:
     with as_file_error(path, "cannot be read"):
         size = path.stat().st_size

@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import count, takewhile
 from pathlib import Path
 
-from derain_core.media.faults import FileError, as_file_error
+from derain_core.media.faults import FileError, as_file_error, is_there
 
 
 def is_folder(path: Path) -> bool:
-    with as_file_error(path, "cannot be reached"):  # a name may be too long, or lie in a closed folder
-        return path.is_dir()
+    return is_there(path) and path.is_dir()
 
 
 def names_a_folder(path: str | Path) -> bool:

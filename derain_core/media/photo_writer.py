@@ -34,7 +34,7 @@ class Format(NamedTuple):
 def _write_with_pillow(name: str, channels: np.ndarray, options: dict[str, Any], path: Path) -> None:
     """Through memory: given a file, Pillow does not notice when a full disk cuts its last write short."""
     Image.fromarray(channels).save(file := io.BytesIO(), name, **options)
-    path.write_bytes(file.getbuffer())
+    path.write_bytes(file.getvalue())
 
 
 USUAL = ("exif", "xmp", "icc_profile")

@@ -12,6 +12,8 @@ from torch.overrides import TorchFunctionMode
 
 from derain_core.errors import DerainError
 from derain_core.media.atomic import atomic_output
+from derain_core.media.faults import is_there
+from derain_core.media.folders import is_folder
 from derain_core.runtime.resources import PARTS, shipped
 
 FORMAT_VERSION = 1
@@ -59,7 +61,7 @@ def store(network: Network, folder: Path) -> Path:
 def load[N: Network](kind: type[N], folder: Path | None = None) -> N:
     """The network from `folder`, or the shipped one: people may train just one part."""
     path = shipped("checkpoints") / kind.file_name()
-    if folder and (folder / path.name).exists():
+    if folder and is_there(folder / path.name):
         path = folder / path.name
     try:
         with safe_open(path, "pt") as file:
@@ -84,14 +86,14 @@ def weights_folder(weights: str | Path | None) -> Path | None:
     if weights is None:
         return None
     folder = Path(weights)
-    if not folder.is_dir():
+    if not is_folder(folder):
         from huggingface_hub import snapshot_download
 
         try:
             folder = Path(snapshot_download(str(weights), allow_patterns="*.safetensors", ignore_patterns="*.state.*"))
         except Exception as error:  # the hub's client raises many unrelated types
             raise DerainError(f"{weights}: neither a folder nor a hub repository that can be reached") from error
-    if not any((folder / f"{kind}.safetensors").exists() for kind in PARTS):
+    if not any(is_there(folder / f"{kind}.safetensors") for kind in PARTS):
         raise DerainError(f"{weights}: holds no Derain checkpoint")
     return folder
 

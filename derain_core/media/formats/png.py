@@ -89,7 +89,7 @@ def write_png(channels: np.ndarray, metadata: dict[str, Any], path: Path) -> Non
     info = _info(metadata)
     if channels.shape[2:] == (2,):  # OpenCV has no grey with alpha
         Image.fromarray(channels).save(plain := io.BytesIO(), "PNG")
-        data = plain.getbuffer()
+        data = memoryview(plain.getvalue())
     else:
         data = encode(".png", channels, {}, [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP])
     Image.new("L", (1, 1)).save(blank := io.BytesIO(), "PNG", pnginfo=info, **metadata)
