@@ -45,20 +45,6 @@ def test_mining_shows_the_estimator_its_mistakes(tmp_path):
     assert scenes.hard.pixels.data_ptr() == address  # which a CUDA graph would go on reading
 
 
-def test_the_rain_of_pairs_is_laid_over_other_photos_too(tmp_path):
-    put(tmp_path / "clean" / "0.png", np.full((64, 64, 3), (120, 20, 20), np.uint8))
-    pair = np.full((64, 64, 3), 60, np.uint8)
-    put(tmp_path / "pairs" / "clean" / "0.png", pair)
-    pair[:, ::8] += 80
-    put(tmp_path / "pairs" / "rain" / "0.png", pair)
-    torch.manual_seed(0)
-    scenes = Scenes(Sources(tmp_path / "clean", pairs=tmp_path / "pairs"), torch.device("cpu"), 0)
-    rainy, clean = scenes._transplanted(64, 32)
-    coloured = clean.mean((1, 3, 4)).std(1) > 0.05  # which the pair's own scene is not
-    assert coloured.sum() > 10
-    assert (rainy - clean)[coloured].mean() == pytest.approx(80 / 8 / 255, rel=0.2)
-
-
 def test_a_run_mines_again_as_it_goes(tmp_path, clean, monkeypatch):
     seen = []
     monkeypatch.setattr(EstimatorTask, "prepare_steps", 2)

@@ -19,10 +19,9 @@ from derain_core.training.synthesis.draws import Draws, portions
 from derain_core.training.synthesis.rain import back_lit_rain, natural_rain, plain_rain
 
 PLAIN_CLIPS, DRY_CLIPS = 0.3, 0.08  # shares of clips with plain rain, and with none
-PAIRED = 0.04  # share taken from ready-made pairs, when there is clean material too
-TRANSPLANTED = 0.08  # share of photos that get the rain of a pair
-PLAIN, BACK_LIT, DRY_PHOTOS = 0.27, 0.05, 0.14  # shares of photos with plain rain, with back-lit rain, and with none
-NATURAL = {1.0: 0.29, 0.7: 0.09, 0.5: 0.04}  # shares with natural rain, by the size that they are enlarged from
+PAIRED = 0.09  # share taken from ready-made pairs, when there is clean material too
+PLAIN, BACK_LIT, DRY_PHOTOS = 0.35, 0.05, 0.14  # shares of photos with plain rain, with back-lit rain, and with none
+NATURAL = {1.0: 0.27, 0.7: 0.07, 0.5: 0.03}  # shares with natural rain, by the size that they are enlarged from
 HELD_OUT = 20  # one photo or pair in so many is kept for validation
 PHOTO_SIDE = 2048  # larger photos are shrunk to this, to bound memory
 
@@ -166,15 +165,10 @@ class Scenes:
     def _paired(self, count: int, size: int) -> tuple[Tensor, Tensor]:
         return self._paired_photos.crops(Draws(count, self.device), size).split(3, 2)
 
-    def _transplanted(self, count: int, size: int) -> tuple[Tensor, Tensor]:
-        """The pairs' rain over other photos. A long run would learn the pairs' few scenes by heart."""
-        clean, rain = self.clean(count, size), camera.luma(torch.sub(*self._paired(count, size)))[:, :, None]
-        return camera.record((clean + rain.relu()).clamp(max=1), clean, size, worn=0.2)
-
     def photos(self, count: int, size: int) -> tuple[Tensor, Tensor]:
         """Rainy and clean."""
         rendered: dict[Callable[[int, int], tuple[Tensor, Tensor]], float] = {self.plain: PLAIN, self.dry: DRY_PHOTOS}
-        rendered |= {self.back_lit: BACK_LIT, self._transplanted: TRANSPLANTED if self._pairs else 0}
+        rendered[self.back_lit] = BACK_LIT
         for factor, share in NATURAL.items():
             rendered[partial(self.natural, source_size=16 * round(factor * size / 16))] = share
         paired = self._paired_share()
