@@ -1,13 +1,13 @@
 """Derain on other versions than those in `.venv`. CI names this file; `scripts/test` does not collect it."""
 
 import subprocess
-import sys
 
 from environments import ROOT, new_environment, newest_python, pins, uv
 from media_files import names, probe
 from scenery import psnr, rainy_photo
 from web import load, save, save_clip
 
+OLDEST_PYTHON = "3.12"  # the lower bounds have no wheels for a later one
 MEDIA_LIBRARIES = ("av", "imageio-ffmpeg", "numpy", "opencv-python-headless", "pillow", "pillow-heif")
 
 
@@ -39,4 +39,4 @@ def test_files_are_read_and_written_at_the_lower_bounds(tmp_path):
     packages = [f"{name}>={version}" for name, _, version in bounds if name in MEDIA_LIBRARIES]
     assert len(packages) == len(MEDIA_LIBRARIES)
     options = "--resolution", "lowest-direct", f"pytest=={pins()['pytest']}"
-    run_media_tests(new_environment(tmp_path / "environment", sys.executable, *packages, *options), tmp_path / "media")
+    run_media_tests(new_environment(tmp_path / "environment", OLDEST_PYTHON, *packages, *options), tmp_path / "media")
