@@ -14,7 +14,7 @@ from derain_core.cli import main
 from derain_core.datasets import material
 from derain_core.media.photo_reader import read_pixels
 from derain_core.photo.energies import Prompts
-from derain_core.photo.networks import CleanPrior
+from derain_core.photo.networks import CleanPrior, RainEstimator
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.runtime import checkpoint
 from derain_core.training import pack, tasks
@@ -22,6 +22,7 @@ from derain_core.training.loop import Plan
 from derain_core.training.mining import mine
 from derain_core.training.run import train_part
 from derain_core.training.scenes import Scenes, Sources
+from derain_core.training.selection import Selection
 from derain_core.training.tasks import EstimatorTask, PriorTask
 
 TINY = {"widths": [16, 16, 32, 32], "blocks": [1, 1, 1, 1]}
@@ -74,6 +75,13 @@ def many(tmp_path):
 def test_held_out_photos_are_not_trained_on(many):
     training, held_out = (Scenes(many, torch.device("cpu"), 0, side).clean_paths for side in (False, True))
     assert (len(training), len(held_out), len({*training, *held_out})) == (19, 1, 20)
+
+
+def test_validation_does_not_pick_on_the_weights_that_a_run_starts_from(tmp_path, many, monkeypatch):
+    monkeypatch.setattr(EstimatorTask, "VALIDATION_SAMPLES", 16)
+    task = EstimatorTask(checkpoint.load(RainEstimator), Scenes(many, torch.device("cpu"), 0))
+    (selection := Selection(task, tmp_path)).begin()
+    assert selection.best == pytest.approx(task.held_out(task.network).validate(), rel=1e-5)
 
 
 @pytest.mark.parametrize(("start", "config", "stored"), [("shipped", None, False), (None, TINY, True)])

@@ -78,6 +78,8 @@ class EstimatorTask(Task[RainEstimator]):
         network.config["repeatable"] = bool(scenes.sources.clean or scenes.sources.clips)  # pairs hold no dry input
 
     def prepare(self) -> None:
+        if self.scenes.held_out:  # scored on their own mistakes, the starting weights would lose to any others
+            return
         with self.half():
             mine(self.scenes, self.network, self.size + 32)
 
