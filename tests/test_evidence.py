@@ -14,6 +14,7 @@ from derain_core.photo import denoiser, direction, evidence, short_drops
 from derain_core.photo.composite import Composite
 from derain_core.photo.energies import Critic
 from derain_core.photo.estimate import Estimator
+from derain_core.photo.guidance import Guide
 from derain_core.photo.pipeline import PhotoDerainer
 from derain_core.runtime import tiling, transfer
 
@@ -87,6 +88,23 @@ def test_short_drops_go_only_as_far_as_the_energies_accept(derainer, monkeypatch
         return derainer.run(rainy_photo()[0], PhotoSettings(steps=1, **changes))
 
     assert (np.abs(result(0.2) - result(0).astype(float)).max() > 5) == is_taken
+
+
+def test_doubt_of_the_estimate_holds_the_steps_back_too(derainer, monkeypatch):
+    def result(doubt):
+        found = evidence.Evidence(SURE, torch.tensor(doubt), None)
+        monkeypatch.setattr("derain_core.photo.pipeline.gather", lambda *_: found)
+        return derainer.run(rainy_photo()[0], PhotoSettings(steps=2)).mean()
+
+    assert result(0.0) < result(9.0) - 0.1
+
+
+def test_a_step_costs_one_reading(derainer, monkeypatch):
+    readings, read = [], Guide.read
+    monkeypatch.setattr(Guide, "read", lambda guide, picture: readings.append(1) or read(guide, picture))
+    monkeypatch.setattr(denoiser.Denoiser, "steps", lambda _, picture, *__: repeat(0.01 * picture))
+    derainer.run(np.tile(rainy_photo()[0], (2, 2, 1)), PhotoSettings())
+    assert len(readings) == PhotoSettings().steps
 
 
 def test_a_downpour_is_trusted_up_to_a_limit_and_discord_counts_only_where_clip_sees_no_rain(monkeypatch):

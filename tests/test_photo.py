@@ -115,6 +115,13 @@ def test_more_steps_leave_less_trace_of_the_noise(derainer):
     assert agreement(8) > agreement(2) + 3
 
 
+@pytest.mark.parametrize("count", [2, 3, 4, 7])
+def test_a_rounds_grains_are_equally_strong_and_cancel(count):
+    draws = noise.cancelling(torch.empty(256, 256), torch.tensor(0.2), torch.Generator().manual_seed(0), count)
+    grains = torch.stack(list(draws))
+    assert grains.std((1, 2)).tolist() == pytest.approx([1] * count, abs=0.05) and grains.sum(0).abs().max() < 1e-4
+
+
 def test_the_prompts_decide_what_goes(derainer):
     contrary, photo = PhotoDerainer("cpu"), example("coffee")
     contrary.encoder, contrary.prompts.embeddings = derainer.encoder, derainer.prompts.embeddings.flip(0)

@@ -13,13 +13,13 @@ from derain_core.photo.networks import BALANCED
 
 # At a strength of 1, which is the default settings':
 OPACITY = 0.07  # of the curtain in a downpour
-STRIDE = 6 / 255  # the most that a step changes a pixel by
+STRIDE = 5 / 255  # the most that a step changes a pixel by
 SPARSE, DENSE = 4 / 255, 14 / 255  # RMS of the estimated rain at which the curtain begins, and is whole
 COARSE_DENSITY = 3  # times as much before it begins at a coarse octave, where a grain covers more detail
-ABSENT, PRESENT = 0.2, 0.45  # the balanced layer against the aggressive, at which a step begins, and is whole
+ABSENT, PRESENT = 0.1, 0.3  # the balanced layer against the aggressive, at which a step begins, and is whole
 EVERYWHERE = 2.0  # the strength at which curtain and step are whole, whatever was found
 COARSE_MOST = 2.0  # strength; a longer step at a coarse octave would take the scene's own shapes
-DOUBT, GAIN = 3 / 255, 3.0  # of a step without noise: what is left out of it, and how the rest is enlarged
+DOUBT, GAIN = 3 / 255, 4.0  # of a step without noise: what is left out of it, and how the rest is enlarged
 
 
 class View(NamedTuple):
@@ -53,13 +53,11 @@ class Denoiser:
         density = pyramid.local_mean(rain.mean(1, keepdim=True).square_(), 32).sqrt_()
         self.curtains = [self._ramp(density / heavier, SPARSE, DENSE) for heavier in (1, COARSE_DENSITY)]
 
-    def steps(self, picture: Tensor, view: View, raininess: Tensor) -> Iterator[Tensor]:
-        """What to take from the picture, as found in that view with one draw of noise after another."""
+    def steps(self, picture: Tensor, view: View, raininess: Tensor, count: int = 1) -> Iterator[Tensor]:
+        """What to take from the picture, as found in that view with each of `count` draws of noise."""
         small, cover = view.of(picture), view.of(self.curtains[view.octave > 0]) * raininess
-        while True:
-            grain = noise.grain(small, torch.atan(view.squeeze * self.slant.tan()), self.generator)
-            for sign in (1, -1):  # the second curtain fills the gaps of the first, so their traces cancel in a mean
-                yield within_colour(view.back(self._step(small, view, cover, sign * grain), picture), self.colour)
+        for grain in noise.cancelling(small, torch.atan(view.squeeze * self.slant.tan()), self.generator, count):
+            yield within_colour(view.back(self._step(small, view, cover, grain), picture), self.colour)
 
     def _step(self, small: Tensor, view: View, cover: Tensor, grain: Tensor) -> Tensor:
         strength = min(self.strength, COARSE_MOST) if view.octave else self.strength

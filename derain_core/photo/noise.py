@@ -1,6 +1,7 @@
 """Rain-shaped noise: the forward process for a denoiser that knows rain, and not white noise."""
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -20,6 +21,14 @@ def grain(picture: Tensor, across: Tensor, generator: torch.Generator) -> Tensor
     shape = torch.exp(-2 * math.pi**2 * ((WIDTH * (fx * cos + fy * sin)) ** 2 + (LENGTH * (fy * cos - fx * sin)) ** 2))
     streaks = torch.fft.irfft2(torch.fft.rfft2(white) * shape, white.shape)
     return (streaks / streaks.std())[: picture.shape[-2], : picture.shape[-1]]
+
+
+def cancelling(picture: Tensor, across: Tensor, generator: torch.Generator, count: int) -> Iterator[Tensor]:
+    """Grains that are evenly spaced on a circle. Several sum to zero, so their traces cancel in a mean."""
+    first = grain(picture, across, generator)
+    second = grain(picture, across, generator) if count > 2 else first  # which a sine of zero leaves out
+    for angle in (2 * math.pi * index / count for index in range(count)):
+        yield math.cos(angle) * first + math.sin(angle) * second
 
 
 def rained_on(picture: Tensor, opacity: Tensor, grain: Tensor) -> Tensor:

@@ -37,6 +37,13 @@ class Sample(NamedTuple):
         return torch.addcmul(self.more, self.share, estimated)
 
 
+class Seen(NamedTuple):
+    """A picture that CLIP has read."""
+
+    picture: Tensor
+    reading: Reading
+
+
 class Round(NamedTuple):
     """Steps that start from one picture and are averaged, so more of them leave less trace of the noise."""
 
@@ -65,7 +72,7 @@ def sample(
     guide: Guide, estimator: Estimator, evidence: Evidence, settings: PhotoSettings
 ) -> Iterator[tuple[Sample, float]]:
     """The sample and the time, after each step."""
-    trust, drops = evidence
+    trust, doubt, drops = evidence
     rainy, rain, lateness = guide.rainy, guide.rain, settings.ts / USUAL.ts
     # No more than a whole step can be accepted, so a λ1 that asks for more lengthens the steps.
     strength = lateness * max(settings.lambda1 / USUAL.lambda1, 1) ** 0.7
@@ -74,23 +81,32 @@ def sample(
     def spread(quarters: Tensor) -> Tensor:
         return F.interpolate(quarters[None, None], rainy.shape[-2:], mode="bilinear")
 
-    def accepted(before: Reading, after: Tensor, most: float) -> Tensor:
-        """Each quarter goes as far along a step as the energies' slope takes it (Eqs. 4 and 5)."""
-        return spread((PACE * lateness * guide.force(before, guide.read(after), settings)).clamp(0, most))
+    def see(picture: Tensor) -> Seen:
+        return Seen(picture, guide.read(picture))
+
+    def accepted(before: Seen, step: Tensor, most: float) -> tuple[Tensor, Seen]:
+        """Each quarter goes as far along a step as the energies' slope takes it (Eqs. 4 and 5).
+
+        CLIP is most of the work, so the next slope is read from whichever end of this step is nearer the result.
+        """
+        after = see(before.picture - step)
+        reach = (PACE * lateness * guide.force(before.reading, after.reading, settings, -doubt)).clamp(0, most)
+        return spread(reach), after if reach.mean() > 0.5 else before
 
     # Start from the estimate, in so far as the energies prefer it to the original.
     share = guide.force(guide.original, guide.estimated, settings, trust).clamp(0, 1)
-    current = Sample(spread(share), torch.zeros_like(rainy))
-    # CLIP is most of the work, so a picture that it has read is not read again.
-    known = guide.estimated if share.min() == 1 and drops is None else None
+    current, nearest = Sample(spread(share), torch.zeros_like(rainy)), Seen(rainy - rain, guide.estimated)
     if drops is not None:
-        current.more.addcmul_(drops, current.share * accepted(guide.estimated, rainy - rain - drops, 1))
+        reach, nearest = accepted(nearest, drops, 1)
+        current.more.addcmul_(drops, current.share * reach)
+    known = nearest if share.min() == 1 else None
     for view, times, length in schedule(rainy, settings):
         start, picture = current, rainy - current.rain(rain)
-        before = known = known or guide.read(picture)
-        steps = denoiser.steps(picture, view, guide.raininess(before))  # lines 1 and 8
+        before = known = known or see(picture)
+        steps = denoiser.steps(picture, view, guide.raininess(before.reading), len(times))  # lines 1 and 8
         for count, (time, step) in enumerate(zip(times, steps, strict=False), 1):
             if step.any():
-                step, known = step * length * accepted(before, picture - step, FARTHEST), None
+                reach, nearest = accepted(before, step, FARTHEST)
+                step, known = step * length * reach, nearest if len(times) == 1 else None  # a mean is near neither
             current = Sample(start.share, current.more.lerp(start.more + step, 1 / count))
             yield current, time
