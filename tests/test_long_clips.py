@@ -249,7 +249,8 @@ class net:
     def stream(frames, **_):
         yield from itertools.islice(conftest.Inverter().stream(frames), 12)
         print(flush=True)
-        time.sleep(60)"""
+        for _ in range(600):  # one long sleep would sit out a signal that came just before it
+            time.sleep(0.1)"""
     process = start(stalls, "video", source, "-o", tmp_path / "out.mkv")
     process.stdout.readline()
     process.send_signal(number := getattr(signal, name))
